@@ -1,0 +1,1 @@
+"""Alignment in tiers: annotated structures, then other copies of a molecule, then the whole genome."""

@@ -1,0 +1,1 @@
+"""From raw reads to oriented cDNAs with a cell barcode and a UMI."""

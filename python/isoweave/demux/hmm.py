@@ -1,0 +1,153 @@
+"""A profile HMM for the technical sequence on one side of a cDNA, and Viterbi over it.
+
+The profile has a state for each base of the layout, read from outside towards the cDNA. A state emits its base (any
+base, in a barcode or UMI), may emit extra bases, and may be skipped. The chance of each kind of error follows the
+base qualities. Scores are log odds against random sequence, as integers so that ties are exact.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, Umi
+from isoweave.dna import ERROR_CHANCE, N, encode
+from isoweave.jit import kernel
+
+NAT = 100  # score units
+NEVER = -(10**7)
+POLY_STATES = 10  # a longer run is followed outside the profile
+_CUT_ADAPTER = -3 * NAT  # about one adapter in twenty lacks its outer bases
+_SHORT_POLY = -1 * NAT
+_INSERT, _SKIP = 5, 6  # rows of the score table, after the four bases and N
+FIXED, IN_BARCODE, IN_UMI, IN_POLY = range(4)
+
+
+class Profile(NamedTuple):
+    bases: np.ndarray  # a code for each state; N where any base will do
+    roles: np.ndarray  # FIXED, IN_BARCODE, IN_UMI or IN_POLY
+    enter: np.ndarray  # the score for starting once i states are behind
+    leave: np.ndarray  # and for stopping there
+
+
+def _score_table() -> np.ndarray:
+    """For each call, the score of a state that wants A, C, G, T or anything; of an extra base; and of a skip."""
+    calls = np.arange(256)
+    # Basecallers miss some errors whatever the quality, and a deletion leaves no base to carry one.
+    error = np.minimum(0.5, ERROR_CHANCE[calls >> 2] + 0.004)
+    table = np.empty((7, 256))
+    for base in range(4):
+        table[base] = np.where(calls & 3 == base, 4 * (1 - error), 4 * 0.6 * error / 3)
+    table[N] = 1 - 0.3 * error
+    table[:5, :4] = 1
+    table[_INSERT], table[_SKIP] = 0.3 * error, 0.3 * error + 0.004
+    return np.round(NAT * np.log(table)).astype(np.int32)
+
+
+_SCORES = _score_table()
+
+
+def _states(part: Part) -> tuple[np.ndarray, int]:
+    match part:
+        case Adapter():
+            return encode(part.adapter), FIXED
+        case Barcode():
+            return np.full(part.barcode, N, np.uint8), IN_BARCODE
+        case Umi():
+            return np.full(part.umi, N, np.uint8), IN_UMI
+        case Poly():
+            return encode(part.poly * POLY_STATES), IN_POLY
+
+
+def _profile(states: Sequence[tuple[np.ndarray, int]]) -> Profile:
+    bases = np.concatenate([codes for codes, _ in states])
+    roles = np.concatenate([np.full(len(codes), role, np.uint8) for codes, role in states])
+    enter, leave = np.full((2, len(bases) + 1), NEVER, np.int32)
+    enter[: len(states[0][0]) + 1] = _CUT_ADAPTER
+    leave[:-1][roles == IN_POLY] = _SHORT_POLY
+    enter[0] = leave[-1] = 0
+    return Profile(bases, roles, enter, leave)
+
+
+def head_profile(layout: Layout) -> Profile:
+    return _profile([_states(part) for part in layout.head])
+
+
+def tail_profile(layout: Layout) -> Profile:
+    """Read inwards, so on the other strand."""
+    return _profile([(codes[::-1] ^ 3, role) for codes, role in map(_states, reversed(layout.tail))])
+
+
+class Workspace(NamedTuple):
+    emissions: np.ndarray  # the score table, looked up for each position of the window
+    paths: np.ndarray  # [states behind, drift]: the best score of a path that has used states + drift bases
+
+
+@kernel
+def new_workspace(states: int, band: int) -> Workspace:
+    return Workspace(np.empty((7, states + band + 1), np.int32), np.empty((states + 1, band + 1), np.int32))
+
+
+@kernel
+def load_window(window: np.ndarray, work: Workspace) -> None:
+    emissions = work.emissions
+    for position in range(len(window)):
+        for row in range(7):
+            emissions[row, position] = _SCORES[row, window[position]]
+    for position in range(len(window) - 1, 0, -1):  # a skip lies between two bases: the worse one tells
+        emissions[_SKIP, position] = max(emissions[_SKIP, position], emissions[_SKIP, position - 1])
+
+
+@kernel
+def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int]:
+    """The best path's score, and the states behind it and window position at its end.
+
+    The loaded window has `states + band` calls, and state i may lie at positions i to i + band - 1.
+    """
+    emissions, paths = work
+    bases, enter, leave = profile.bases, profile.enter, profile.leave
+    best, best_state, best_end = NEVER, 0, 0
+    for drift in range(band):
+        paths[0, drift] = enter[0]
+    for state in range(1, len(bases) + 1):
+        above, row = np.uint64(state - 1), np.uint64(state)  # unsigned indexes spare numba's test for negative ones
+        wanted, entry, score = np.uint64(bases[above]), enter[row], NEVER
+        paths[above, band] = NEVER
+        for signed in range(band):
+            drift, ahead = np.uint64(signed), np.uint64(signed + 1)
+            emitted = paths[above, drift] + emissions[wanted, above + drift]
+            skipped = paths[above, ahead] + emissions[_SKIP, row + drift]
+            score = max(max(emitted, skipped, entry), score + emissions[_INSERT, above + drift])
+            paths[row, drift] = score
+        if leave[state] > NEVER:
+            for signed in range(band):
+                if paths[state, signed] + leave[state] > best:
+                    best, best_state, best_end = paths[state, signed] + leave[state], state, state + signed
+    return best, best_state, best_end
+
+
+@kernel
+def trace_back(profile: Profile, state: int, end: int, work: Workspace, positions: np.ndarray) -> int:
+    """Write the window position at which each state begins on the last path found, and return the path's start.
+
+    States before and after the path are placed as if without errors.
+    """
+    emissions, paths = work
+    for later in range(state, len(profile.bases) + 1):
+        positions[later] = end + later - state
+    drift = end - state
+    while state > 0:
+        score, position = paths[state, drift], state + drift
+        if score == paths[state - 1, drift] + emissions[profile.bases[state - 1], position - 1]:
+            state -= 1
+        elif score == paths[state - 1, drift + 1] + emissions[_SKIP, position]:
+            state, drift = state - 1, drift + 1
+        elif score == profile.enter[state]:
+            break
+        else:
+            drift -= 1
+            continue
+        positions[state] = state + drift
+    for earlier in range(state):
+        positions[earlier] = earlier + drift
+    return state + drift

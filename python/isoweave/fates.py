@@ -1,0 +1,25 @@
+"""What became of a cDNA. A read with several takes the first of their fates in this order."""
+
+from enum import IntEnum
+
+
+class Fate(IntEnum):
+    COUNTED = 0
+    EMPTY_DROPLET = 1
+    ANTISENSE = 2
+    INTERGENIC = 3
+    UNALIGNED = 4
+    ALIGNER_FAILED = 5
+    BARCODE_AMBIGUOUS = 6
+    BARCODE_UNKNOWN = 7
+    TOO_SHORT = 8
+    R1_R1 = 9
+    TSO_TSO = 10
+    NO_BARCODE_ADAPTER = 11
+    NO_ADAPTER = 12
+    TOO_LONG = 13
+
+
+# Of a cDNA that a later stage has yet to judge.
+PENDING = 255
+FATE_NAMES = [fate.name.lower() for fate in Fate]

@@ -1,0 +1,1 @@
+"""From molecules to counts."""

@@ -1,0 +1,1 @@
+"""The genome and its annotation, as memory-mapped arrays."""

@@ -1,0 +1,1 @@
+"""Sample sheets, settings, and the local runner."""

@@ -1,0 +1,39 @@
+"""The Arrow files that stages exchange. They are not compressed, so that readers can map them and take a part."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from isoweave.ragged import whole
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    write_parts(path, table.schema, [table])
+
+
+def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    """One record batch for each part, empty ones too."""
+    with pa.ipc.new_file(str(path), schema) as writer:
+        for part in parts:
+            writer.write_batch(pa.record_batch([whole(column) for column in part.columns], schema=schema))
+
+
+def read_table(path: Path, part: int = 0) -> pa.Table:
+    return pa.Table.from_batches([pa.ipc.open_file(pa.memory_map(str(path))).get_batch(part)])
+
+
+def gather(paths: Iterable[Path], part: int = 0) -> pa.Table:
+    return pa.concat_tables(read_table(path, part) for path in paths)
+
+
+def column(table: pa.Table, name: str) -> np.ndarray:
+    """A writable copy, so that kernels always meet one array type."""
+    return np.array(table[name].to_numpy())
+
+
+def between(table: pa.Table, key: str, low: int, high: int) -> pa.Table:
+    """The rows with low <= key < high, of a table sorted by that key."""
+    first, last = np.searchsorted(table[key].to_numpy(), [low, high])
+    return table.slice(first, last - first)
