@@ -8,11 +8,10 @@ A *word* is a barcode, UMI or seed as an integer, two bits a base, with the firs
 import numpy as np
 import pyarrow as pa
 
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 N = 4
-LONGEST_WORD = 31
 LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 CODES = np.full(256, N, np.uint8)
 CODES[list(b"ACGTUacgtu")] = [0, 1, 2, 3, 3] * 2
@@ -46,22 +45,22 @@ def spell(words: np.ndarray, length: int, suffix: str = "") -> pa.Array:
     for position in range(length):
         letters[:, position] = LETTERS[words >> 2 * (length - 1 - position) & 3]
     letters[:, length:] = list(suffix.encode())
-    text = Ragged(letters.ravel(), np.arange(len(words) + 1) * letters.shape[1]).to_text()
+    text = Ragged.from_rows(letters).to_text()
     return text.take(pa.array(np.arange(len(words)), mask=words < 0)) if (words < 0).any() else text
 
 
-@kernel
+@inner
 def base_of(word: int, length: int, position: int) -> int:
     return word >> 2 * (length - 1 - position) & 3
 
 
-@kernel
+@inner
 def without_base(word: int, length: int, position: int) -> int:
     shift = 2 * (length - 1 - position)
     return (word >> shift + 2) << shift | word & (1 << shift) - 1
 
 
-@kernel
+@inner
 def scramble(value: int) -> int:
     """A fixed hash to 63 bits (splitmix64's finaliser), for choices that depend on content alone."""
     mixed = np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
@@ -78,7 +77,7 @@ def scramble_all(values: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@kernel
+@inner
 def myers_step(plus: int, minus: int, matches: int, top: int) -> tuple[int, int, int]:
     """One text base of Myers' bit-parallel search, for a pattern that may start anywhere in the text.
 
@@ -94,9 +93,23 @@ def myers_step(plus: int, minus: int, matches: int, top: int) -> tuple[int, int,
     return falls << 1 | ~(vertical | rises), rises & vertical, change
 
 
-@kernel
+@inner
 def fill_masks(calls: np.ndarray, masks: np.ndarray) -> None:
     """The `matches` of `myers_step` for each of the four bases."""
     masks[:] = 0
     for position in range(len(calls)):
         masks[calls[position] & 3] |= 1 << position
+
+
+@inner
+def word_distance(word: int, length: int, text: np.ndarray, masks: np.ndarray) -> int:
+    """The fewest edits with which a word lies anywhere in a text."""
+    masks[:] = 0
+    for position in range(length):
+        masks[base_of(word, length, position)] |= 1 << position
+    plus, minus, distance, best = -1, 0, length, length
+    for position in range(len(text)):
+        plus, minus, change = myers_step(plus, minus, masks[text[position] & 3], length - 1)
+        distance += change
+        best = min(best, distance)
+    return best

@@ -1,4 +1,4 @@
-"""The one decorator for compiled kernels."""
+"""The decorators for compiled kernels."""
 
 import functools
 import hashlib
@@ -27,15 +27,22 @@ def _digest(source: Path) -> str:
     return hashlib.sha256(text + "".join(map(_digest, imported)).encode()).hexdigest()[:16]
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use, and keep the machine code on disk.
-
-    numba checks only a function's own file, though it bakes in the kernels and constants of others. So the cache
-    folder is named after all of them, or an upgrade could run stale code.
-    """
+def _compile(function: Function, **options: bool) -> Function:
+    # numba checks only a function's own file, though it bakes in the kernels and constants of others. So the cache
+    # folder is named after all of them, or an upgrade could run stale code.
     default = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_CACHE / _digest(Path(function.__code__.co_filename)))
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
         numba.config.CACHE_DIR = default
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk."""
+    return _compile(function, _nrt=True)
+
+
+def inner(function: Function) -> Function:
+    """A kernel that neither makes nor returns an array, and so need not count references to those that it is lent."""
+    return _compile(function, _nrt=False)

@@ -17,6 +17,10 @@ class Ragged(NamedTuple):
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @classmethod
+    def from_rows(cls, matrix: np.ndarray) -> "Ragged":
+        return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+
+    @classmethod
     def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
         """A read-only view of a large list, large binary or large string column."""
         array = whole(column)
@@ -38,6 +42,9 @@ class Ragged(NamedTuple):
 
     def row(self, number: int) -> np.ndarray:
         return self.values[self.offsets[number] : self.offsets[number + 1]]
+
+    def flat(self) -> np.ndarray:
+        return self.values[self.offsets[0] : self.offsets[-1]]
 
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)

@@ -1,7 +1,9 @@
 """The Arrow files that stages exchange. They are not compressed, so that readers can map them and take a part."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +11,26 @@ import pyarrow as pa
 from isoweave.ragged import whole
 
 
-def write_table(path: Path, table: pa.Table) -> None:
-    write_parts(path, table.schema, [table])
+def write_table(path: Path, table: pa.Table, **facts: object) -> None:
+    """`facts` are kept as JSON, for `notes` to give back."""
+    write_parts(path, table.schema.with_metadata({"notes": json.dumps(facts)}), [table])
+
+
+def notes(table: pa.Table) -> dict[str, Any]:
+    return json.loads(table.schema.metadata[b"notes"])
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.arrow"))
+
+
+def numbered(folder: Path, number: int) -> Path:
+    return folder / f"{number:05}.arrow"
 
 
 def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     """One record batch for each part, empty ones too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with pa.ipc.new_file(str(path), schema) as writer:
         for part in parts:
             writer.write_batch(pa.record_batch([whole(column) for column in part.columns], schema=schema))

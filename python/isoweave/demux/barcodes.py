@@ -23,8 +23,8 @@ from isoweave.demux.hmm import (
 )
 from isoweave.demux.layout import Layout
 from isoweave.demux.segment import TAG_DRIFT, tag_states
-from isoweave.dna import N, base_of, myers_step
-from isoweave.jit import kernel
+from isoweave.dna import N, base_of, word_distance
+from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 UNKNOWN, AMBIGUOUS = -1, -2
@@ -93,20 +93,6 @@ def build_corrector(
 
 
 @kernel
-def word_distance(word: int, length: int, text: np.ndarray, masks: np.ndarray) -> int:
-    """The fewest edits with which a word lies anywhere in a text."""
-    masks[:] = 0
-    for position in range(length):
-        masks[base_of(word, length, position)] |= 1 << position
-    plus, minus, distance, best = -1, 0, length, length
-    for position in range(len(text)):
-        plus, minus, change = myers_step(plus, minus, masks[text[position] & 3], length - 1)
-        distance += change
-        best = min(best, distance)
-    return best
-
-
-@kernel
 def _shortlist(tag: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list[tuple[int, int]]:
     """The (edits, droplet) nearest to the read. `votes` is left as it was found, all zero."""
     length, expected = len(corrector.barcode_states), corrector.barcode_states[0] + TAG_DRIFT
@@ -136,7 +122,7 @@ def _shortlist(tag: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list
     return nearest[:_MOST_CANDIDATES]
 
 
-@kernel
+@inner
 def _write_barcode(profile: Profile, states: np.ndarray, word: int) -> None:
     for position, state in enumerate(states):
         profile.bases[state] = base_of(word, len(states), position) if word >= 0 else N

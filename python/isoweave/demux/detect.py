@@ -4,14 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from isoweave.demux.hmm import NAT
-from isoweave.demux.layout import Layout, preset, presets
+from isoweave.demux.layout import AUTO, Layout, preset, presets
 from isoweave.demux.segment import segment_reads
 from isoweave.errors import InputError
 from isoweave.fates import PENDING
 from isoweave.tables import column
 
-AUTO = "auto"
-_READS = 1500
 _CONVINCING = 30 * NAT  # more than the Read 1 primer, which all kits share, can score alone
 _LEAST_SHARE = 0.05  # unenriched 3' libraries may be over half TSO artefacts, and old reads often hide their adapters
 
@@ -32,7 +30,6 @@ def detect_layout(calls: pa.ChunkedArray, kit: str, source: str) -> Layout:
     given = None if kit.lower() == AUTO else preset(kit)
     # A longer UMI fits the reads of a shorter one as well, by taking in part of the poly(T). So the shorter is first.
     layouts = sorted(presets(), key=lambda layout: layout.umi_length)
-    calls = calls.slice(0, _READS)
     votes = _votes(calls, layouts)
     found = layouts[int(votes.argmax())]
     if votes.max() < max(1, _LEAST_SHARE * len(calls)):

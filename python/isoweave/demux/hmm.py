@@ -12,7 +12,7 @@ import numpy as np
 
 from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, Umi
 from isoweave.dna import ERROR_CHANCE, N, encode
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 
 NAT = 100  # score units
 NEVER = -(10**7)
@@ -88,7 +88,7 @@ def new_workspace(states: int, band: int) -> Workspace:
     return Workspace(np.empty((7, states + band + 1), np.int32), np.empty((states + 1, band + 1), np.int32))
 
 
-@kernel
+@inner
 def load_window(window: np.ndarray, work: Workspace) -> None:
     emissions = work.emissions
     for position in range(len(window)):
@@ -98,7 +98,7 @@ def load_window(window: np.ndarray, work: Workspace) -> None:
         emissions[_SKIP, position] = max(emissions[_SKIP, position], emissions[_SKIP, position - 1])
 
 
-@kernel
+@inner
 def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int]:
     """The best path's score, and the states behind it and window position at its end.
 
@@ -126,7 +126,7 @@ def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int
     return best, best_state, best_end
 
 
-@kernel
+@inner
 def trace_back(profile: Profile, state: int, end: int, work: Workspace, positions: np.ndarray) -> int:
     """Write the window position at which each state begins on the last path found, and return the path's start.
 

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from isoweave.dna import LONGEST_WORD
 from isoweave.errors import InputError
 
-WordLength = Annotated[int, Field(ge=4, le=LONGEST_WORD)]
+AUTO = "auto"  # in place of a kit's name: find it from the reads
+WordLength = Annotated[int, Field(ge=4, le=31)]  # at two bits a base, it has to fit an integer
 
 
 class _Fixed(BaseModel):

@@ -28,7 +28,7 @@ from isoweave.demux.hmm import (
 from isoweave.demux.layout import Layout
 from isoweave.dna import ERROR_CHANCE, fill_masks, myers_step, reverse_complement
 from isoweave.fates import PENDING, Fate
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 SHORTEST_CDNA = 50
@@ -108,7 +108,7 @@ def find_anchors(read: np.ndarray, masks: np.ndarray, length: int, edits: int) -
     return hits
 
 
-@kernel
+@inner
 def _copy(read: np.ndarray, forward: bool, start: int, out: np.ndarray) -> None:
     """Calls from `start` on one strand of the read. Beyond its ends they are N."""
     out[:] = 0
@@ -124,7 +124,7 @@ def _copy(read: np.ndarray, forward: bool, start: int, out: np.ndarray) -> None:
                 target[i] = source[np.uint64(len(source) - 1 - i)] ^ 3
 
 
-@kernel
+@inner
 def _follow_poly(read: np.ndarray, forward: bool, start: int, base: int) -> int:
     """Where a run of one base ends, given that one in five of its calls may be wrong."""
     score, best, end = 0, 0, start
@@ -138,7 +138,7 @@ def _follow_poly(read: np.ndarray, forward: bool, start: int, base: int) -> int:
     return end
 
 
-@kernel
+@inner
 def _clean_barcode(model: Model, window: np.ndarray, positions: np.ndarray) -> int:
     """The barcode, if the adapter bases before it are right and it is more likely than not to be right too."""
     head, word, errors = model.profiles[_HEAD], 0, 0.0
@@ -154,9 +154,7 @@ def _clean_barcode(model: Model, window: np.ndarray, positions: np.ndarray) -> i
 
 
 @kernel
-def _fit_flank(
-    read: np.ndarray, model: Model, kind: int, opens: bool, start: int, band: int, work: Workspace
-) -> Flank:
+def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: int, band: int, work: Workspace) -> Flank:
     """The best flank whose first state lies within `band` bases from `start`, on its own strand."""
     profile = model.profiles[kind]
     window = np.empty(len(profile.bases) + band, np.uint8)
@@ -229,7 +227,7 @@ def _complete(read: np.ndarray, model: Model, before: Flank, after: Flank, work:
     return left, right
 
 
-@kernel
+@inner
 def _fate(left: Flank, right: Flank) -> int:
     if left.kind == right.kind:
         return (Fate.R1_R1.value, Fate.TSO_TSO.value, Fate.NO_ADAPTER.value)[left.kind]
@@ -264,7 +262,9 @@ def _segment(reads: Ragged, model: Model) -> tuple[np.ndarray, Ragged, np.ndarra
             _copy(read, forward, start if forward else len(read) - end, cdnas[cdna_ends[-1] : cdna_ends[-1] + used])
             cdna_ends.append(cdna_ends[-1] + used)
             score = left.score + right.score
-            rows.append((number, start, end, fate, int(tail.kind == _TAIL), score, head.barcode, int(head.opens), head.tag))
+            rows.append(
+                (number, start, end, fate, int(tail.kind == _TAIL), score, head.barcode, int(head.opens), head.tag)
+            )
     table = np.empty((9, len(rows)), np.int64)
     tags = np.empty((len(rows), model.tag_states[1] - model.tag_states[0] + 2 * TAG_DRIFT + 1), np.uint8)
     for i, row in enumerate(rows):
@@ -291,7 +291,7 @@ def segment_reads(calls: pa.ChunkedArray, layout: Layout) -> pa.Table:
             "complete": complete == 1,
             "score": score,
             "clean_barcode": np.where(fate == PENDING, barcode, -1),
-            "tag": Ragged(tags.ravel(), np.arange(len(tags) + 1) * tags.shape[1]).to_binary(),
+            "tag": Ragged.from_rows(tags).to_binary(),
             "calls": cdnas.to_binary(),
         }
     )

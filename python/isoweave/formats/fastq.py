@@ -8,7 +8,7 @@ import pyarrow as pa
 from xopen import xopen
 
 from isoweave.errors import InputError, reading
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 LONGEST_RECORD = 200_000_000  # bytes; fifty times the longest read on record
@@ -37,7 +37,7 @@ def _line_ends(text: np.ndarray) -> np.ndarray:
     return np.array(ends)
 
 
-@kernel
+@inner
 def _pack(letters: np.ndarray, qualities: np.ndarray, calls: np.ndarray) -> bool:
     """Write calls, and say whether all characters were fit. Arithmetic in place of tables lets this vectorise."""
     unfit = False

@@ -1,0 +1,117 @@
+"""Alignments as a start position and BAM's CIGAR operations, `length << 4 | kind`, in the RNA's sense."""
+
+import re
+
+import edlib
+import numpy as np
+import pyarrow as pa
+
+from isoweave.dna import CALL_LETTERS, LETTERS
+from isoweave.jit import inner, kernel
+from isoweave.ragged import Ragged, frozen
+from isoweave.reference.genome import spliced
+
+MATCH, INSERTION, DELETION, INTRON, CLIP = range(5)
+_KINDS = {"M": MATCH, "=": MATCH, "X": MATCH, "I": INSERTION, "D": DELETION, "N": INTRON, "S": CLIP}
+_SYMBOLS = np.frombuffer(b"MIDNS", np.uint8)
+_OPERATION = re.compile(r"(\d+)(\D)")
+
+# A row for each place where a cDNA fits best. `score` is aligned bases less EDIT_COST for each edit.
+PLACEMENTS = pa.schema(
+    {
+        "row": pa.int64(),
+        "start": pa.int64(),
+        "cigar": pa.large_list(pa.uint32()),
+        "score": pa.int64(),
+        "mapq": pa.uint8(),
+    }
+)
+EDIT_COST = 4  # random sequence gains about two bases an edit, and the worst reads about six
+UNIQUE = 60  # MAPQ
+
+
+def parse(text: str) -> np.ndarray:
+    return np.array([int(length) << 4 | _KINDS[kind] for length, kind in _OPERATION.findall(text)], np.uint32)
+
+
+@inner
+def push(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
+    """Add an operation to the `count` that there are, and return the new count."""
+    if length == 0:
+        return count
+    if count and cigar[count - 1] & 15 == kind:
+        cigar[count - 1] += length << 4
+        return count
+    cigar[count] = length << 4 | kind
+    return count + 1
+
+
+@inner
+def splice(plain: np.ndarray, bounds: np.ndarray, cigar: np.ndarray) -> int:
+    """Turn an alignment to joined blocks into one to the genome, and return the number of operations."""
+    count, block, room = 0, 0, bounds[1] - bounds[0]
+    for operation in plain:
+        kind, length = np.int64(operation & 15), np.int64(operation >> 4)
+        if kind in (MATCH, DELETION):
+            while length > room:
+                count = push(cigar, count, kind, room)
+                count = push(cigar, count, INTRON, bounds[block + 2] - bounds[block + 1])
+                length, block = length - room, block + 2
+                room = bounds[block + 1] - bounds[block]
+            room -= length
+        count = push(cigar, count, kind, length)
+    return count
+
+
+@kernel
+def blocks_of(starts: np.ndarray, cigars: Ragged) -> Ragged:
+    """The bounds of each alignment's exons."""
+    introns = np.count_nonzero(cigars.values[cigars.offsets[0] : cigars.offsets[-1]] & 15 == INTRON)
+    bounds, offsets = np.empty(2 * (len(starts) + introns), np.int64), np.zeros(len(starts) + 1, np.int64)
+    at = 0
+    for row, position in enumerate(starts):
+        bounds[at] = position
+        for operation in cigars.values[cigars.offsets[row] : cigars.offsets[row + 1]]:
+            kind, length = operation & 15, np.int64(operation >> 4)
+            if kind == INTRON:
+                bounds[at + 1], bounds[at + 2] = position, position + length
+                at += 2
+            if kind != INSERTION and kind != CLIP:
+                position += length
+        bounds[at + 1] = position
+        offsets[row + 1] = at = at + 2
+    return Ragged(bounds, offsets)
+
+
+def clipped(operations: np.ndarray) -> np.ndarray:
+    """The bases that each of these first or last operations leaves unaligned."""
+    return np.where(operations & 15 == CLIP, operations >> 4, 0).astype(np.int64)
+
+
+def realign(calls: np.ndarray, cigar: np.ndarray, bounds: np.ndarray, genome: np.ndarray) -> tuple[np.ndarray, int]:
+    """The best alignment of the same bases to other exons, from end to end, and its edits."""
+    before, after = clipped(cigar[[0, -1]])
+    read = CALL_LETTERS[calls[before : len(calls) - after]].tobytes()
+    found = edlib.align(read, LETTERS[spliced(genome, frozen(bounds))].tobytes(), task="path")
+    plain = parse(f"{before}S{found['cigar']}{after}S")
+    result = np.empty(len(plain) + len(bounds), np.uint32)
+    return result[: splice(plain, bounds, result)], found["editDistance"]
+
+
+@kernel
+def as_text(cigars: Ragged, backwards: np.ndarray) -> Ragged:
+    text = np.empty(10 * (cigars.offsets[-1] - cigars.offsets[0]), np.uint8)
+    offsets, at = np.zeros(len(backwards) + 1, np.int64), 0
+    for row in range(len(backwards)):
+        first, last = cigars.offsets[row], cigars.offsets[row + 1]
+        for i in range(last - first):
+            operation = cigars.values[last - 1 - i if backwards[row] else first + i]
+            length, digits = np.int64(operation >> 4), 1
+            while length >= 10**digits:
+                digits += 1
+            for digit in range(digits):
+                text[at + digits - 1 - digit], length = 48 + length % 10, length // 10
+            text[at + digits] = _SYMBOLS[operation & 15]
+            at += digits + 1
+        offsets[row + 1] = at
+    return Ragged(text[:at], offsets)

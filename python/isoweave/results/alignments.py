@@ -1,0 +1,136 @@
+"""`aligned.bam`, written in pieces that each cover a stretch of the genome."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from isoweave.align.cigar import as_text, realign
+from isoweave.demux.layout import Layout
+from isoweave.demux.library import read_layout
+from isoweave.dna import spell
+from isoweave.errors import reconcile
+from isoweave.formats.bam import join_pieces, write_piece
+from isoweave.formats.barcodes import BARCODE_SUFFIX
+from isoweave.jit import kernel
+from isoweave.ragged import Ragged
+from isoweave.reference.index import Index
+from isoweave.tables import between, column, files_in, read_table
+
+_RECORDS = 10_000  # turned into text at a time
+_REVERSE = 16  # SAM flag
+_LONGEST_NAME = 254
+
+
+@kernel
+def _spell_calls(reads: Ragged, backwards: np.ndarray, qualities: bool) -> Ragged:
+    """Bases or qualities as SAM has them, on the forward strand. Arithmetic in place of tables lets this vectorise."""
+    offsets = reads.offsets - reads.offsets[0]
+    text = np.empty(offsets[-1], np.uint8)
+    for row in range(len(backwards)):
+        calls, out = reads.values[reads.offsets[row] : reads.offsets[row + 1]], text[offsets[row] : offsets[row + 1]]
+        if backwards[row]:
+            for i in range(len(calls)):
+                out[i] = calls[np.uint64(len(calls) - 1 - i)] ^ 3
+        else:
+            for i in range(len(calls)):
+                out[i] = calls[i]
+    for i in range(len(text)):
+        call = text[i]
+        letter = np.uint8(65 + 2 * (call & 1) + 6 * (call >> 1 & 1) + 11 * (call & call >> 1 & 1))  # A, C, G or T
+        text[i] = np.uint8(33 + (call >> 2)) if qualities else letter if call > 3 else np.uint8(78)
+    return Ragged(text, offsets)
+
+
+def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: Index, corrected: bool) -> pa.Table:
+    """One shard's alignments at the places chosen for their molecules, with what those were counted as."""
+    own = verdicts.select(["place", "droplet", "umi", "gene", "corrected"]).take(alignments["molecule"])
+    kept = column(own, "place") == column(alignments, "place")
+    if not kept.all():
+        alignments, own = alignments.filter(kept), own.filter(kept)
+    rows = np.flatnonzero(column(own, "corrected") & corrected)
+    if len(rows):
+        calls, cigars, blocks = (
+            Ragged.from_arrow(c) for c in (alignments["calls"], alignments["cigar"], places["blocks"])
+        )
+        place = column(own, "place")
+        fixed = [realign(calls.row(row), cigars.row(row), blocks.row(place[row]), index.genome)[0] for row in rows]
+        both = pa.chunked_array([*alignments["cigar"].chunks, pa.array(fixed, alignments["cigar"].type)])
+        source = np.arange(len(alignments))
+        source[rows] = len(alignments) + np.arange(len(rows))
+        alignments = alignments.drop_columns("cigar").append_column("cigar", both.take(source))
+    for name in "droplet", "umi", "gene":
+        alignments = alignments.append_column(name, own[name])
+    return alignments.select(sorted(alignments.column_names))
+
+
+def _sam(records: pa.Table, index: Index, layout: Layout, barcodes: np.ndarray, qualities: bool) -> pl.DataFrame:
+    contig, start, _, minus = index.contigs.locate(column(records, "start"), column(records, "end"))
+    calls, gene = Ragged.from_arrow(records["calls"]), column(records, "gene")
+    genes = index.features.genes.select(pl.all().gather(pl.Series(gene).replace(-1, None)))
+    tags = {
+        "CB": spell(barcodes[column(records, "droplet")], layout.barcode_length, BARCODE_SUFFIX),
+        "CR": spell(column(records, "raw_barcode"), layout.barcode_length),
+        "UB": spell(column(records, "umi"), layout.umi_length),
+        "UR": spell(column(records, "raw_umi"), layout.umi_length),
+        "GX": genes["gene_id"],
+        "GN": genes["gene_name"],
+    }
+    # Reads are aligned in the RNA's sense, so the transcript is on the read's own strand: ts is always +.
+    labelled = (f"{name}:Z:" + pl.col(name) for name in tags)
+    return pl.DataFrame(tags).select(
+        name=pl.Series(records["name"])
+        .str.replace_all("@", "_", literal=True)
+        .str.head(_LONGEST_NAME)
+        .replace("", "*"),
+        flag=minus * _REVERSE,
+        contig=pl.Series(index.contigs.names).gather(contig),
+        position=start + 1,
+        mapq=column(records, "mapq"),
+        cigar=pl.Series(as_text(Ragged.from_arrow(records["cigar"]), minus).to_text()),
+        mate=pl.lit("*\t0\t0"),
+        bases=pl.Series(_spell_calls(calls, minus, False).to_text()),
+        qualities=pl.Series(_spell_calls(calls, minus, True).to_text()) if qualities else pl.lit("*"),
+        tags=pl.concat_str(*labelled, pl.lit("ts:A:+"), separator="\t", ignore_nulls=True),
+    )
+
+
+def write_bam_piece(
+    alignments: Path,
+    places: Path,
+    counted: Path,
+    index: Path,
+    library: Path,
+    droplets: Path,
+    bam: str,
+    piece: int,
+    pieces: int,
+    out: Path,
+) -> None:
+    """Write one of so many equally full pieces of a sample's BAM file."""
+    reference, shards = Index(index), [read_table(path) for path in files_in(alignments)]
+    sample = np.sort(np.concatenate([shard["forward"].to_numpy()[:: len(shard) // 2000 + 1] for shard in shards]))
+    low, high = [0, *sample[np.arange(1, pieces) * len(sample) // pieces], reference.contigs.mirror][piece : piece + 2]
+    records = pa.concat_tables(
+        _chosen(
+            between(shard, "forward", low, high), read_table(judged), read_table(own), reference, bam == "molecules"
+        )
+        for shard, judged, own in zip(shards, files_in(counted / "verdicts"), files_in(places), strict=True)
+    ).combine_chunks()
+    order = np.lexsort((column(records, "cdna"), column(records, "forward")))
+    layout, barcodes = read_layout(library), column(read_table(droplets), "barcode")
+    tables = (
+        _sam(records.take(order[first : first + _RECORDS]), reference, layout, barcodes, bam == "reads")
+        for first in range(0, len(order), _RECORDS)
+    )
+    contigs = dict(zip(reference.contigs.names, reference.contigs.lengths.tolist(), strict=True))
+    write_piece(out / f"{piece:05}.bam", contigs, tables)
+
+
+def join_bam(pieces: Path, counted: Path, bam: str, out: Path) -> None:
+    """Join and index a sample's BAM file."""
+    out.mkdir(parents=True, exist_ok=True)
+    copies = [column(read_table(path), "reads") for path in files_in(counted / "verdicts")]
+    expected = sum(len(reads) if bam == "molecules" else reads.sum() for reads in copies)
+    reconcile("BAM records", judged=expected, written=join_pieces(sorted(pieces.glob("*.bam")), out / "aligned.bam"))

@@ -1,0 +1,59 @@
+"""Worker processes that run stages."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, Self
+
+from isoweave.run.stages import run_stage, use_one_thread
+
+# Called with a stage's name, and the numbers of its tasks that were just added and just finished.
+Progress = Callable[[str, int, int], None]
+
+
+def _start_worker() -> None:
+    use_one_thread()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+
+    def follow_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class Pool:
+    def __init__(self, workers: int, progress: Progress):
+        self._others = set(multiprocessing.active_children())
+        self._executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+        self._cores, self._progress = asyncio.Semaphore(workers), progress
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in set(multiprocessing.active_children()) - self._others:  # idle, unless a stage failed
+            worker.kill()
+        self._executor.shutdown(cancel_futures=True)
+
+    async def run(self, stage: str, *, cores: int = 1, consumes: Path | None = None, **arguments: Any) -> Any:
+        """Run one task when so many cores are free, then delete the file that it `consumes`."""
+        self._progress(stage, 1, 0)
+        for _ in range(cores):
+            await self._cores.acquire()
+        result = await asyncio.wrap_future(self._executor.submit(run_stage, stage, arguments))
+        for _ in range(cores):
+            self._cores.release()
+        if consumes:
+            consumes.unlink()
+        self._progress(stage, 0, 1)
+        return result
+
+
+async def together(tasks: Iterable[Coroutine[Any, Any, Any]]) -> list[Any]:
+    return await asyncio.gather(*tasks)

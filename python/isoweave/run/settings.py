@@ -1,0 +1,66 @@
+"""What a user asks of a run. Both front ends check it here, before any work starts."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from isoweave.errors import InputError
+
+CHUNK_MB = 48.0
+GENE_BLOCKS = 4
+MOST_BAM_PIECES = 128
+
+
+class Bam(StrEnum):
+    MOLECULES = "molecules"
+    READS = "reads"
+    NONE = "none"
+
+
+class Sample(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    reads: tuple[Path, ...]
+    kit: str = "auto"
+    barcode_list: Path | None = None
+    cells: Path | None = None
+
+    def files(self) -> list[Path]:
+        return [path for path in (*self.reads, self.barcode_list, self.cells) if path]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    samples: tuple[Sample, ...]
+    outdir: Path
+    fasta: Path | None = None
+    gtf: Path | None = None
+    index: Path | None = None
+    bam: Bam = Bam.MOLECULES
+    threads: Annotated[int, Field(ge=1)] = Field(default_factory=available_cores)
+    chunk_mb: Annotated[float, Field(gt=0)] = CHUNK_MB
+    shards: Annotated[int, Field(ge=0)] = 0  # 0: as many as the data call for
+
+    @model_validator(mode="after")
+    def _has_reference(self) -> Self:
+        if not self.index and not (self.fasta and self.gtf):
+            raise InputError("Give the genome and its annotation with --fasta and --gtf, or an index with --index.")
+        return self
+
+
+def require_files(*paths: Path | None) -> None:
+    """Pipes are refused too, since inputs are read more than once."""
+    for path in filter(None, paths):
+        if not path.is_file():
+            raise InputError(
+                f"{path} {'is not a plain file' if path.exists() else 'does not exist'}. Give the path of a file."
+            )

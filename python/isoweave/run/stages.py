@@ -1,0 +1,40 @@
+"""Every stage by name. Each is a function from files to files, imported only by the process that runs it."""
+
+import os
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+STAGES = {
+    "plan": "run.sheet:plan",
+    "index": "align.stages:build_index",
+    "check-index": "reference.manifest:check_sources",
+    "inspect": "demux.library:inspect",
+    "split": "demux.stages:split",
+    "segment": "demux.stages:segment",
+    "call-cells": "demux.stages:call_cells",
+    "route": "demux.stages:route",
+    "collapse": "molecules.stages:collapse",
+    "correct": "molecules.stages:correct",
+    "match": "quantify.stages:match",
+    "quantify": "quantify.stages:quantify",
+    "matrices": "results.matrices:write_matrices",
+    "bam-piece": "results.alignments:write_bam_piece",
+    "bam": "results.alignments:join_bam",
+    "summary": "results.summary:write_summary",
+    "catalogue": "results.catalogue:write_catalogue",
+}
+_THREAD_POOLS = "POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM"
+
+
+def use_one_thread() -> None:
+    """Call before numeric libraries are imported. Work is spread over processes, and sums keep one order."""
+    os.environ.update({f"{pool}_THREADS": "1" for pool in _THREAD_POOLS})
+
+
+def load_stage(name: str) -> Callable[..., Any]:
+    return pkgutil.resolve_name(f"isoweave.{STAGES[name]}")
+
+
+def run_stage(name: str, arguments: dict[str, Any]) -> Any:
+    return load_stage(name)(**arguments)
