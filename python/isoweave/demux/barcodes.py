@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isoweave.demux.cells import strongest_neighbours
 from isoweave.demux.hmm import (
     IN_BARCODE,
     IN_UMI,
@@ -18,6 +19,7 @@ from isoweave.demux.hmm import (
     head_profile,
     load_window,
     new_workspace,
+    Workspace,
     trace_back,
     viterbi,
 )
@@ -29,6 +31,8 @@ from isoweave.ragged import Ragged
 
 UNKNOWN, AMBIGUOUS = -1, -2
 _CERTAIN = 0.95
+_UNFOUND = 0.1  # least prior of an unlisted droplet, which also stands for a listed one too garbled to be looked up
+_MISPLACED = 0.05  # about the share of reads that break off inside the barcode, or have a poly(T) taken for a head
 _MOST_EDITS = 5
 _MOST_CANDIDATES = 8
 _BAND = 2 * TAG_DRIFT + 1
@@ -48,8 +52,10 @@ class Corrector(NamedTuple):
     barcode_states: np.ndarray
     umi_states: np.ndarray
     barcodes: np.ndarray
+    unrivalled: np.ndarray  # no droplet one edit away is larger
     log_priors: np.ndarray
     log_unseen: float
+    log_misplaced: float  # the prior that the window holds no barcode
     lookups: tuple[Lookup, Lookup]  # of cells, and of the more numerous empty droplets
 
 
@@ -83,8 +89,10 @@ def build_corrector(
         np.flatnonzero(roles == IN_BARCODE),
         np.flatnonzero(roles == IN_UMI),
         barcodes,
+        strongest_neighbours(barcodes, counts, length) == counts,
         np.log(counts + is_cell * 1.0),
-        float(np.log(max(unseen, 0.01 * counts.sum(), 1))),
+        float(np.log(max(unseen, _UNFOUND * counts.sum(), 1))),
+        float(np.log(max(_MISPLACED * counts.sum(), 1))),
         (
             _build_lookup(barcodes, np.flatnonzero(is_cell), length, 4),
             _build_lookup(barcodes, np.flatnonzero(~is_cell), length, 6),
@@ -129,37 +137,54 @@ def _write_barcode(profile: Profile, states: np.ndarray, word: int) -> None:
 
 
 @kernel
-def correct_barcodes(tags: Ragged, corrector: Corrector) -> Corrected:
+def _choose(
+    tag: np.ndarray, corrector: Corrector, profile: Profile, work: Workspace, votes: np.ndarray, positions: np.ndarray
+) -> int:
+    """The droplet that is nearly certain, with the `positions` of the states on its path; or UNKNOWN or AMBIGUOUS."""
+    nearest, states = _shortlist(tag, corrector, votes), corrector.barcode_states
+    load_window(tag, work)
+    best, listed, chosen = -np.inf, -np.inf, UNKNOWN
+    for edits, droplet in nearest:
+        if edits > nearest[0][0] + 2:
+            break
+        _write_barcode(profile, states, corrector.barcodes[droplet])
+        score, state, end = viterbi(profile, _BAND, work)
+        weight = score / NAT + corrector.log_priors[droplet]
+        listed = np.logaddexp(listed, weight)
+        if weight > best:
+            best, chosen = weight, droplet
+            trace_back(profile, state, end, work, positions)
+    # A read that ends inside the barcode has N for the rest of it.
+    if chosen == UNKNOWN or tag[max(0, positions[states[0]])] < 4:
+        return UNKNOWN
+    _write_barcode(profile, states, UNKNOWN)
+    unlisted = viterbi(profile, _BAND, work)[0] / NAT + corrector.log_unseen
+    profile.bases[: states[0]] = N  # without the adapter, all that speaks for a barcode here is what follows it
+    unlisted = np.logaddexp(unlisted, max(0, viterbi(profile, _BAND, work)[0]) / NAT + corrector.log_misplaced)
+    profile.bases[: states[0]] = corrector.profile.bases[: states[0]]
+    if best - np.logaddexp(listed, unlisted) >= np.log(_CERTAIN):
+        return chosen
+    return AMBIGUOUS if listed > unlisted else UNKNOWN
+
+
+@kernel
+def correct_barcodes(tags: Ragged, clean: np.ndarray, corrector: Corrector) -> Corrected:
+    """`clean` has the barcodes that look free of errors. One that is an unrivalled droplet's needs no posterior."""
     count, states, umi_states = len(tags.offsets) - 1, corrector.barcode_states, corrector.umi_states
     result = Corrected(np.full(count, UNKNOWN), np.zeros(count, np.int64), np.zeros((count, len(umi_states)), np.uint8))
     profile = Profile(corrector.profile.bases.copy(), *corrector.profile[1:])
     work, positions = new_workspace(len(profile.bases), _BAND), np.empty(len(profile.bases) + 1, np.int64)
     votes = np.zeros(len(corrector.barcodes), np.uint8)
+    slots = np.minimum(np.searchsorted(corrector.barcodes, clean), len(votes) - 1)
+    exact = (corrector.barcodes[slots] == clean) & corrector.unrivalled[slots]
     for row in range(count):
         tag = tags.values[tags.offsets[row] : tags.offsets[row + 1]]
         for state in states:
             result.raw_barcode[row] = result.raw_barcode[row] << 2 | tag[state + TAG_DRIFT] & 3
-        load_window(tag, work)
-        _write_barcode(profile, states, UNKNOWN)
-        # Either an unlisted droplet, or no barcode at all: random sequence scores 0.
-        unlisted = np.logaddexp(viterbi(profile, _BAND, work)[0] / NAT, 0.0) + corrector.log_unseen
-        best, total, chosen = -np.inf, unlisted, UNKNOWN
-        nearest = _shortlist(tag, corrector, votes)
-        for edits, droplet in nearest:
-            if edits > nearest[0][0] + 2:
-                break
-            _write_barcode(profile, states, corrector.barcodes[droplet])
-            score, state, end = viterbi(profile, _BAND, work)
-            weight = score / NAT + corrector.log_priors[droplet]
-            total = np.logaddexp(total, weight)
-            if weight > best:
-                best, chosen = weight, droplet
-                trace_back(profile, state, end, work, positions)
-        if best - total >= np.log(_CERTAIN):
-            result.droplet[row] = chosen
+        result.droplet[row] = slots[row] if exact[row] else _choose(tag, corrector, profile, work, votes, positions)
+        if result.droplet[row] >= 0:
             # The UMI starts where the corrected barcode ends; an indel within it shifts its far end.
+            start = umi_states[0] + TAG_DRIFT if exact[row] else positions[umi_states[0]]
             for i in range(len(umi_states)):
-                result.umi[row, i] = tag[min(positions[umi_states[0]] + i, len(tag) - 1)]
-        elif unlisted - total < np.log(0.5):
-            result.droplet[row] = AMBIGUOUS
+                result.umi[row, i] = tag[min(start + i, len(tag) - 1)]
     return result

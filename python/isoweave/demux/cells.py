@@ -35,7 +35,7 @@ def strongest_neighbours(words: np.ndarray, counts: np.ndarray, length: int) -> 
 
     That covers a substitution, and an insertion or deletion that shifts the rest of a fixed-length word.
     """
-    sources = counts >= _ECHO_RATIO
+    sources = counts > 1
     keys, which = np.unique(_deletions(words[sources], length), return_inverse=True)
     highest = np.zeros(len(keys) + 1, np.int64)
     np.maximum.at(highest, which.ravel(), np.repeat(counts[sources], length))
@@ -75,8 +75,11 @@ def call_droplets(
 ) -> Droplets:
     """`words` are sorted and distinct. `listed` holds every barcode that can occur, and `cells` the known cells."""
     ratio = _ECHO_RATIO if listed is None else _LISTED_ECHO_RATIO
-    real = strongest_neighbours(words, counts, length) < ratio * counts
-    if listed is not None:
+    strongest = strongest_neighbours(words, counts, length)
+    real = strongest < ratio * counts
+    if listed is None:
+        real &= (counts >= _ECHO_RATIO) | (strongest == counts)  # small counts are too noisy for a ratio
+    else:
         real &= np.isin(words, listed)
     # Without a list, a barcode seen once may hold an error. Such reads tell how much is in unlisted droplets.
     lone = real & (counts == 1)

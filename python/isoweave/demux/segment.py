@@ -40,6 +40,7 @@ _HIT_DRIFT = 7
 _END_ZONE = 150  # bases at a read's end that sequencing adapters and their barcodes may take
 # Log odds needed of a flank: where one is expected, and anywhere in a read (a concatemer).
 _EXPECTED, _ANYWHERE = 10 * NAT, 18 * NAT
+_PLAIN = 28 * NAT  # and for its barcode to name a droplet: more than a poly(T) inside a transcript reaches by chance
 _HEAD, _TAIL, _NONE = 0, 1, 2
 
 
@@ -169,7 +170,7 @@ def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: in
     if kind == _HEAD:
         first = model.barcode_states[0]
         tag = start + positions[first] - (first - model.tag_states[0]) - TAG_DRIFT
-        barcode = _clean_barcode(model, window, positions)
+        barcode = _clean_barcode(model, window, positions) if score >= _PLAIN else -1
     outer, inner = min(max(0, outer), len(read)), min(max(0, inner), len(read))
     left, right = (outer, inner) if opens else (len(read) - inner, len(read) - outer)
     return Flank(left, right, kind, opens, score, tag, barcode)

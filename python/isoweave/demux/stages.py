@@ -4,6 +4,7 @@ A chunk keeps its file name through the stages, and names sort in the order of t
 in that order, and a shard is a range of the sorted barcodes. So gathered tables come out the same however they were cut.
 """
 
+import functools
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isoweave.demux.barcodes import AMBIGUOUS, build_corrector, correct_barcodes
+from isoweave.demux.barcodes import AMBIGUOUS, Corrector, build_corrector, correct_barcodes
 from isoweave.demux.cells import call_droplets
 from isoweave.demux.library import read_layout, read_list
 from isoweave.demux.segment import segment_reads
@@ -97,16 +98,22 @@ def _unique_names(cdnas: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(cdnas["read"], suffix, pa.scalar("_", pa.large_string()), null_handling="skip")
 
 
+@functools.lru_cache(maxsize=1)
+def _corrector(library: Path, droplets: Path, _modified: int) -> Corrector:
+    """A worker routes many chunks against one list, which may have a million droplets."""
+    listed = read_table(droplets)
+    columns = (column(listed, name) for name in ("barcode", "count", "is_cell"))
+    return build_corrector(read_layout(library), *columns, notes(listed)["unseen"])
+
+
 def route(chunk: Path, library: Path, droplets: Path, routed: Path, ledgers: Path) -> None:
     """Correct the barcodes of a chunk's cDNAs. Write a part for each shard, and a ledger of every cDNA."""
     cdnas, listed = read_table(chunk), read_table(droplets)
     facts, fate = notes(listed), column(cdnas, "fate")
     numbers = facts["first_cdna"][chunk.name] + np.arange(len(cdnas))
-    corrector = build_corrector(
-        read_layout(library), *(column(listed, name) for name in ("barcode", "count", "is_cell")), facts["unseen"]
-    )
     rows = np.flatnonzero(fate == PENDING)
-    found = correct_barcodes(Ragged.from_arrow(cdnas["tag"].take(rows)), corrector)
+    tags, clean = Ragged.from_arrow(cdnas["tag"].take(rows)), column(cdnas, "clean_barcode")[rows]
+    found = correct_barcodes(tags, clean, _corrector(library, droplets, droplets.stat().st_mtime_ns))
     fate[rows[found.droplet < 0]] = Fate.BARCODE_UNKNOWN
     fate[rows[found.droplet == AMBIGUOUS]] = Fate.BARCODE_AMBIGUOUS
     droplet = np.full(len(cdnas), -1, np.int32)
