@@ -113,3 +113,17 @@ def word_distance(word: int, length: int, text: np.ndarray, masks: np.ndarray) -
         distance += change
         best = min(best, distance)
     return best
+
+
+@inner
+def follow_poly(read: np.ndarray, forward: bool, start: int, base: int) -> int:
+    """Where a run of one base ends, given that one in five of its calls may be wrong."""
+    score, best, end = 0, 0, start
+    for position in range(max(0, start), len(read)):
+        call = read[position] if forward else read[len(read) - 1 - position] ^ 3
+        score += 1 if call & 3 == base else -4
+        if score > best:
+            best, end = score, position + 1
+        elif score < best - 12:
+            break
+    return end

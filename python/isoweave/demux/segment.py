@@ -26,7 +26,7 @@ from isoweave.demux.hmm import (
     viterbi,
 )
 from isoweave.demux.layout import Layout
-from isoweave.dna import ERROR_CHANCE, fill_masks, myers_step, reverse_complement
+from isoweave.dna import ERROR_CHANCE, fill_masks, follow_poly, myers_step, reverse_complement
 from isoweave.fates import PENDING, Fate
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
@@ -126,20 +126,6 @@ def _copy(read: np.ndarray, forward: bool, start: int, out: np.ndarray) -> None:
 
 
 @inner
-def _follow_poly(read: np.ndarray, forward: bool, start: int, base: int) -> int:
-    """Where a run of one base ends, given that one in five of its calls may be wrong."""
-    score, best, end = 0, 0, start
-    for position in range(max(0, start), len(read)):
-        call = read[position] if forward else read[len(read) - 1 - position] ^ 3
-        score += 1 if call & 3 == base else -4
-        if score > best:
-            best, end = score, position + 1
-        elif score < best - 12:
-            break
-    return end
-
-
-@inner
 def _clean_barcode(model: Model, window: np.ndarray, positions: np.ndarray) -> int:
     """The barcode, if the adapter bases before it are right and it is more likely than not to be right too."""
     head, word, errors = model.profiles[_HEAD], 0, 0.0
@@ -165,7 +151,7 @@ def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: in
     score, state, end = viterbi(profile, band, work)
     outer, inner = start + trace_back(profile, state, end, work, positions), start + end
     if profile.roles[-1] == IN_POLY:
-        inner = _follow_poly(read, opens, inner, profile.bases[-1])
+        inner = follow_poly(read, opens, inner, profile.bases[-1])
     tag, barcode = 0, -1
     if kind == _HEAD:
         first = model.barcode_states[0]

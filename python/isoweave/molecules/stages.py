@@ -35,16 +35,15 @@ class _Aligned(NamedTuple):
     placements: pa.Table
     blocks: Ragged  # of each placement, as are the next two
     regions: np.ndarray
-    complete: np.ndarray  # the end far from the barcode is the cDNA's own
+    seen: np.ndarray  # whether the 5' and the 3' end are the cDNA's own
 
 
 def _describe(cdnas: pa.Table, placements: pa.Table, index: Index, layout: Layout) -> _Aligned:
     row, cigars = column(placements, "row"), Ragged.from_arrow(placements["cigar"])
     offsets, blocks = run_offsets(row), blocks_of(column(placements, "start"), cigars)
-    complete = column(cdnas, "complete")[row] & (
-        clipped(cigars.lasts() if layout.sense else cigars.firsts()) <= LONGEST_CLIP
-    )
-    return _Aligned(row[offsets[:-1]], offsets, placements, blocks, regions_of(blocks, index.models.loci), complete)
+    seen = np.column_stack([clipped(cigars.firsts()), clipped(cigars.lasts())]) <= LONGEST_CLIP
+    seen[:, int(layout.sense)] &= column(cdnas, "complete")[row]
+    return _Aligned(row[offsets[:-1]], offsets, placements, blocks, regions_of(blocks, index.models.loci), seen)
 
 
 def _umis(cdnas: pa.Table, layout: Layout) -> np.ndarray:
@@ -57,9 +56,9 @@ def _find_molecules(cdnas: pa.Table, aligned: _Aligned, layout: Layout) -> tuple
     # Loci that a read cannot tell apart are one group in that droplet, or its copies might be counted in each.
     keys, nodes = np.unique(droplet[column(aligned.placements, "row")] << 32 | aligned.regions, return_inverse=True)
     groups = joined_by_rows(Ragged(nodes, aligned.offsets), len(keys))[nodes[first]]
-    ends = aligned.blocks.firsts()[first], aligned.blocks.lasts()[first]
-    near, far = ends if layout.sense else ends[::-1]
-    reads = Tagged(groups.astype(np.int64), _umis(cdnas, layout)[aligned.rows], near, far, aligned.complete[first])
+    ends = np.column_stack([aligned.blocks.firsts(), aligned.blocks.lasts()])[first]
+    umis = _umis(cdnas, layout)[aligned.rows]
+    reads = Tagged(droplet[aligned.rows], groups.astype(np.int64), umis, ends, aligned.seen[first])
     ranked = np.argsort(-column(aligned.placements, "score")[first], kind="stable")
     member, umis = cluster_umis(Tagged(*(field[ranked] for field in reads)))
     earliest = np.full(len(umis), len(ranked))
@@ -118,7 +117,8 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
         "umi": umis[owner],
         "reads": molecules.lengths()[owner],
         "agreeing": consensus.agreeing[owner],
-        "complete": aligned.complete[places.values],
+        "start_seen": aligned.seen[places.values, 0],
+        "end_seen": aligned.seen[places.values, 1],
         "blocks": aligned.blocks.to_list().take(places.values),
     }
     write_table(numbered(out / "molecules", shard), pa.table(table))

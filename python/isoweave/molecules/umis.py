@@ -16,10 +16,10 @@ from isoweave.ragged import run_offsets
 
 WELL_SUPPORTED = 3  # reads
 _DWARFED = 20  # a molecule with this many times the reads can yield one misreading several times
-_MARGINS = 3.0, 1.5  # log odds asked of the two rounds: most libraries have fewer copies than molecules
+_MARGIN = 2.0  # log odds asked of the first round, which leaves close calls to the second
 _NEIGHBOURS = 32  # on each side, in the order of their ends, with which a cluster is compared in full
 _BAND = 3
-_SAME_END, _SAME_PRIMING = 6, 50  # bases
+_SAME_END = 6  # bases
 _ENDS_AGREE = 0.8  # for copies of a molecule
 
 _ERROR = np.minimum(0.5, ERROR_CHANCE + 0.006)  # of either of two reads, by the lower quality
@@ -29,11 +29,11 @@ _MATCH, _MISMATCH, _GAP = np.log(4 * (1 - _ERROR)), np.log(4 * 0.2 * _ERROR), np
 class Tagged(NamedTuple):
     """Reads, or clusters of them."""
 
-    group: np.ndarray  # only the members of a group are compared
+    droplet: np.ndarray
+    group: np.ndarray  # within a droplet; only the members of a group are compared
     umi: np.ndarray  # a row of calls
-    near: np.ndarray  # position of the end next to the barcode
-    far: np.ndarray
-    complete: np.ndarray  # the far end is the cDNA's own
+    ends: np.ndarray  # a row of two positions, 5' and 3'
+    seen: np.ndarray  # for each end, whether it is the cDNA's own and not where the read broke off
 
 
 @inner
@@ -57,12 +57,13 @@ def log_odds(one: np.ndarray, other: np.ndarray, row: np.ndarray) -> float:
 
 
 @inner
-def _end_evidence(clusters: Tagged, one: int, other: int, chance: float) -> float:
-    """Log odds from where two clusters end, if two molecules share the far end with this chance."""
-    odds = 0.0 if abs(clusters.near[one] - clusters.near[other]) <= _SAME_PRIMING else np.log(1 - _ENDS_AGREE)
-    if abs(clusters.far[one] - clusters.far[other]) <= _SAME_END:
-        return odds + max(0.0, np.log(_ENDS_AGREE / chance))
-    return odds + np.log(1 - _ENDS_AGREE) * (clusters.complete[one] and clusters.complete[other])
+def _end_evidence(clusters: Tagged, one: int, other: int, side: int, ends: np.ndarray) -> float:
+    """Log odds from one end of two clusters. `ends` has that end of all in their group, sorted."""
+    end = clusters.ends[one, side]
+    if abs(end - clusters.ends[other, side]) > _SAME_END:
+        return np.log(1 - _ENDS_AGREE) * (clusters.seen[one, side] and clusters.seen[other, side])
+    bystanders = np.searchsorted(ends, end + _SAME_END + 1) - np.searchsorted(ends, end - _SAME_END) - 2
+    return max(0.0, np.log(_ENDS_AGREE * (len(ends) - 1) / (bystanders + 0.3)))
 
 
 @kernel
@@ -75,7 +76,9 @@ def _deletion_index(words: np.ndarray, length: int) -> tuple[np.ndarray, np.ndar
 
 
 @kernel
-def _link(clusters: Tagged, words: np.ndarray, sizes: np.ndarray, groups: np.ndarray, scatter: bool) -> np.ndarray:
+def _link(
+    clusters: Tagged, words: np.ndarray, sizes: np.ndarray, groups: np.ndarray, priors: np.ndarray, scatter: bool
+) -> np.ndarray:
     """The cluster that each joins, or itself. Those of a group come largest first.
 
     Candidates are one edit away or end nearby, so a group of n takes n log n.
@@ -91,8 +94,9 @@ def _link(clusters: Tagged, words: np.ndarray, sizes: np.ndarray, groups: np.nda
         first, count = groups[group], groups[group + 1] - groups[group]
         if count == 1:
             continue
-        by_end = np.argsort(clusters.far[first : first + count], kind="mergesort")
-        ends, ranks = clusters.far[first : first + count][by_end], np.argsort(by_end, kind="mergesort")
+        by_end = np.argsort(clusters.ends[first : first + count, 0], kind="mergesort")
+        starts, ranks = clusters.ends[first : first + count, 0][by_end], np.argsort(by_end, kind="mergesort")
+        ends = np.sort(clusters.ends[first : first + count, 1])
         keys, owners = _deletion_index(words[first : first + count * (count > _NEIGHBOURS)], length)
         for one in range(first + 1, first + count):
             if scatter and sizes[one] >= WELL_SUPPORTED:
@@ -107,8 +111,6 @@ def _link(clusters: Tagged, words: np.ndarray, sizes: np.ndarray, groups: np.nda
                     if slot == 0 or keys[slot - 1] != key or owners[slot - 1] != owners[slot]:
                         candidates[found], found = owners[slot], found + 1
                     slot += 1
-            far = clusters.far[one]
-            alike = np.searchsorted(ends, far + _SAME_END + 1) - np.searchsorted(ends, far - _SAME_END)
             best = 0.0
             for i in range(found):
                 other = first + candidates[i]
@@ -121,10 +123,11 @@ def _link(clusters: Tagged, words: np.ndarray, sizes: np.ndarray, groups: np.nda
                 if word_distance(words[other], length, clusters.umi[one], masks) > length // 3 + 1:
                     continue
                 odds = log_odds(clusters.umi[one], clusters.umi[other], row) + np.log(sizes[other] / count)
+                odds += priors[one] - 3.0 * (rival and sizes[one] > 1)  # two reads would have made one mistake
                 if scatter:
-                    odds += _end_evidence(clusters, one, other, (max(0, alike - 2) + 0.2) / (count - 1))
-                # Two reads that agree would have had to make the same mistake.
-                odds -= _MARGINS[int(scatter)] + 3.0 * (rival and sizes[one] > 1)
+                    odds += _end_evidence(clusters, one, other, 0, starts) + _end_evidence(
+                        clusters, one, other, 1, ends
+                    )
                 if odds > best:
                     best, parents[one] = odds, other
     return parents
@@ -143,7 +146,11 @@ def cluster_umis(reads: Tagged) -> tuple[np.ndarray, np.ndarray]:
         sizes, words = np.bincount(member), to_words(clusters.umi)
         order = np.lexsort((words, ERROR_CHANCE[clusters.umi >> 2].sum(axis=1), -sizes, clusters.group))
         clusters = Tagged(*(field[order] for field in clusters))
-        parents = _link(clusters, words[order], sizes[order], run_offsets(clusters.group), scatter)
+        # The odds that a read is a copy at all, from how often its droplet's reads are.
+        distinct = np.bincount(clusters.droplet)
+        priors = np.log((np.bincount(reads.droplet) - distinct + 1) / (distinct + 1))[clusters.droplet]
+        groups = run_offsets(clusters.group)
+        parents = _link(clusters, words[order], sizes[order], groups, priors - (0 if scatter else _MARGIN), scatter)
         kept, joined = np.unique(parents, return_inverse=True)
         member, clusters = joined[np.argsort(order)][member], Tagged(*(field[kept] for field in clusters))
     return member, to_words(clusters.umi)

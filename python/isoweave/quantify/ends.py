@@ -17,9 +17,11 @@ _STEPS = np.array([2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024
 _OFFSETS = np.concatenate([-_STEPS[::-1], [0], _STEPS])  # bin edges, in bases inwards from an annotated end
 _WIDTHS = np.diff(_OFFSETS)
 _NEAR_SITE, _NEAR_START = 64, 256  # further in, an end is no longer the annotated one
+# Cleavage is ragged in its own way at each site, so near a site the learned density is averaged with a flat one.
+_AT_SITE = (_OFFSETS[:-1] >= -12) & (_OFFSETS[1:] <= 24)
 _REACHES = np.append(0, np.geomspace(50, 600_000, 56))  # bin edges, in bases of cDNA
 _LAST_EXONS = np.array([200, 400, 800, 1600])  # longer last exons hold more poly(A) sites, so each size has its mixture
-_A_RICH = 0.03  # the share of positions in human genes that `ends_in_poly_a` marks
+_A_RICH = 0.03  # the share of positions in human genes that `poly_a_at` marks
 _ROUNDS, _STEPS_A_ROUND = 6, 25
 _FLOOR = 1e-3  # of survival, and of the chance to have started: real molecules break every rule
 
@@ -34,6 +36,7 @@ class Ends(NamedTuple):
     last_exon: np.ndarray
     bases: np.ndarray  # of the molecule
     a_rich: np.ndarray
+    a_run: np.ndarray
     start_seen: np.ndarray  # if not, the molecule goes on beyond the read
     end_seen: np.ndarray
 
@@ -50,10 +53,13 @@ def _bin(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.clip(np.searchsorted(edges, values, side="right") - 1, 0, len(edges) - 2)
 
 
-def _density(bins: np.ndarray, weights: np.ndarray, nearest: int) -> np.ndarray:
+def _density(bins: np.ndarray, weights: np.ndarray, nearest: int, ragged: bool = False) -> np.ndarray:
     """A histogram of offsets, with a heavy-tailed prior that is worth 30 molecules."""
     prior = (_OFFSETS[:-1] < nearest) * _WIDTHS / (10 + abs(_OFFSETS[:-1] + _WIDTHS / 2)) ** 1.7
     counts = np.bincount(bins, weights, len(_WIDTHS)) + 30 * prior / prior.sum()
+    if ragged:
+        even = counts[_AT_SITE].sum() * _WIDTHS[_AT_SITE] / _WIDTHS[_AT_SITE].sum()
+        counts[_AT_SITE] = (counts[_AT_SITE] + even) / 2
     return counts / counts.sum() / _WIDTHS
 
 
@@ -64,8 +70,10 @@ class _Binned:
         self.ends = ends
         # Where a read broke off before the 3' end, that is taken to be the annotated one.
         reach = np.where(ends.end_seen | ~ends.mature, ends.bases, ends.bases + np.maximum(ends.to_end, 0))
+        # As at the end of the RNA itself were cut off with its tail.
+        to_site = np.maximum(ends.to_end - ends.a_run, np.minimum(ends.to_end, _STEPS[0]))
         self.site, self.start, self.reach = (
-            _bin(_OFFSETS, ends.to_end),
+            _bin(_OFFSETS, to_site),
             _bin(_OFFSETS, ends.from_start),
             _bin(_REACHES, reach),
         )
@@ -116,7 +124,7 @@ class _Binned:
         stops = np.bincount(self.reach, stopped * ends.start_seen, bins)
         usual = (stops.sum() + 1) / (exposure.sum() + 2000)
         return EndModel(
-            _density(self.site, primed[0], _NEAR_SITE),
+            _density(self.site, primed[0], _NEAR_SITE, ragged=True),
             mixtures / mixtures.sum(axis=1, keepdims=True),
             (on_as + np.array([7, 2])) / (anywhere + 10),
             _density(self.start, finished * ends.mature, _NEAR_START),

@@ -8,9 +8,10 @@ from enum import IntEnum
 import numpy as np
 
 from isoweave.align.arms import SHORTEST_OVERHANG
+from isoweave.dna import follow_poly
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
-from isoweave.reference.genome import fetch
+from isoweave.reference.genome import code_at, fetch
 from isoweave.reference.models import Models
 from isoweave.reference.regions import overlap, regions_of
 
@@ -31,7 +32,19 @@ _PRIMING_WINDOW, _PRIMING_AS = 10, 8  # oligo(dT) primes on this many As in so m
 
 
 @inner
-def fit_transcript(bounds: np.ndarray, exons: np.ndarray) -> tuple[bool, int, int]:
+def _same_splice(genome: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether removing either of two introns leaves the same sequence, as when both ends lie in a short repeat."""
+    shift = other[0] - one[0]
+    if shift != other[1] - one[1] or abs(shift) > SHORTEST_OVERHANG:
+        return False
+    for i in range(min(0, shift), max(0, shift)):
+        if code_at(genome, one[0] + i) != code_at(genome, one[1] + i):
+            return False
+    return True
+
+
+@inner
+def fit_transcript(bounds: np.ndarray, exons: np.ndarray, genome: np.ndarray) -> tuple[bool, int, int]:
     """Whether a molecule is spliced like a transcript where they overlap; and its `from_start` and `to_end`."""
     first = 0
     while first < len(exons) - 2 and exons[first + 1] <= bounds[0] + (SHORTEST_OVERHANG if len(bounds) == 2 else 0):
@@ -39,8 +52,8 @@ def fit_transcript(bounds: np.ndarray, exons: np.ndarray) -> tuple[bool, int, in
     last = first + len(bounds) - 2
     if last >= len(exons) or bounds[0] >= exons[-1] or bounds[-1] <= exons[0]:
         return False, 0, 0
-    for i in range(1, len(bounds) - 1):
-        if bounds[i] != exons[first + i]:
+    for i in range(1, len(bounds) - 1, 2):
+        if not _same_splice(genome, bounds[i : i + 2], exons[first + i : first + i + 2]):
             return False, 0, 0
     from_start, to_end = bounds[0] - exons[first], exons[last + 1] - bounds[-1]
     # A few bases that belong beyond a junction often align to the intron instead.
@@ -76,7 +89,9 @@ def _write(options: np.ndarray, count: int, row: tuple) -> int:
 
 
 @inner
-def _list_options(place: int, bounds: np.ndarray, locus: int, models: Models, options: np.ndarray) -> int:
+def _list_options(
+    place: int, bounds: np.ndarray, locus: int, models: Models, genome: np.ndarray, options: np.ndarray
+) -> int:
     count, bases, best = 0, _bases(bounds), 0
     for fallback in False, True:
         for body in range(models.locus_bodies[locus], models.locus_bodies[locus + 1]):
@@ -94,7 +109,7 @@ def _list_options(place: int, bounds: np.ndarray, locus: int, models: Models, op
                 if fallback:
                     sites = max(sites, _shared_sites(bounds, exons))
                 elif inside - exonic < _INTRONIC:
-                    fits, from_start, to_end = fit_transcript(bounds, exons)
+                    fits, from_start, to_end = fit_transcript(bounds, exons, genome)
                     if fits and min(0, from_start) + min(0, to_end) + bases >= _EXONIC:
                         ends = from_start, to_end, bases + from_start + to_end, exons[-1] - exons[-2]
                         count = _write(
@@ -115,7 +130,7 @@ def _list_options(place: int, bounds: np.ndarray, locus: int, models: Models, op
 
 
 @kernel
-def find_options(blocks: Ragged, models: Models) -> np.ndarray:
+def find_options(blocks: Ragged, models: Models, genome: np.ndarray) -> np.ndarray:
     """A row of OPTION_FIELDS for each option of each alignment.
 
     One that no transcript explains, and that is not plain pre-mRNA, goes to the gene with which it shares most splice
@@ -129,18 +144,21 @@ def find_options(blocks: Ragged, models: Models) -> np.ndarray:
         while count + most > len(options):
             options = np.concatenate((options, options))
         bounds = blocks.values[blocks.offsets[place] : blocks.offsets[place + 1]]
-        count += _list_options(place, bounds, locus, models, options[count:])
+        count += _list_options(place, bounds, locus, models, genome, options[count:])
     return options[:count]
 
 
 @kernel
-def ends_in_poly_a(ends: np.ndarray, genome: np.ndarray) -> np.ndarray:
-    """Whether the genome itself has a run of As at each 3' end, on which the primer may have sat."""
-    primed, codes = np.zeros(len(ends), np.bool_), np.empty(3 * _PRIMING_WINDOW, np.uint8)
+def poly_a_at(ends: np.ndarray, genome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each 3' end: whether the genome itself has As there on which the primer may have sat; and how many bases
+    beyond it would have been cut off with the poly(A) tail, had the molecule had them."""
+    primed, runs = np.zeros(len(ends), np.bool_), np.zeros(len(ends), np.uint8)
+    codes, before = np.empty(6 * _PRIMING_WINDOW, np.uint8), _PRIMING_WINDOW // 2
     for row, end in enumerate(ends):
-        fetch(genome, end - _PRIMING_WINDOW // 2, codes)
+        fetch(genome, end - before, codes)
         count = 0
-        for i in range(len(codes)):
+        for i in range(3 * _PRIMING_WINDOW):
             count += int(codes[i] == 0) - int(i >= _PRIMING_WINDOW and codes[i - _PRIMING_WINDOW] == 0)
             primed[row] |= count >= _PRIMING_AS
-    return primed
+        runs[row] = follow_poly(codes, True, before, 0) - before
+    return primed, runs

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from isoweave.demux.library import read_layout
 from isoweave.dna import scramble_all
 from isoweave.errors import InputError, reconcile
 from isoweave.fates import Fate
@@ -15,7 +14,7 @@ from isoweave.molecules.misalignment import MEANT, SEEN, apply_corrections
 from isoweave.quantify.counting import Counts, count_molecules
 from isoweave.quantify.em import estimate
 from isoweave.quantify.ends import Ends, learn_ends, likelihoods
-from isoweave.quantify.matching import OPTION_FIELDS, Kind, ends_in_poly_a, find_options
+from isoweave.quantify.matching import OPTION_FIELDS, Kind, find_options, poly_a_at
 from isoweave.quantify.neighbours import group_cells
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.reference.index import Index
@@ -23,10 +22,10 @@ from isoweave.reference.regions import regions_of
 from isoweave.tables import column, files_in, gather, notes, numbered, read_table, write_table
 
 _LEARNING_MOLECULES = 60_000
-_POOLED_WEIGHT = 10.0  # molecules for each community, with which the whole sample's shares enter a group's
+_POOLED_WEIGHT = 20.0  # molecules for each community, with which the whole sample's shares enter a group's
 
 
-def match(molecules: Path, corrections: Path, index: Path, library: Path, droplets: Path, out: Path) -> None:
+def match(molecules: Path, corrections: Path, index: Path, droplets: Path, out: Path) -> None:
     """Correct one shard's molecules and list what each could be. Writes to `places` and `options` in `out`."""
     reference, places, fixes = Index(index), read_table(molecules), gather(files_in(corrections))
     runs = np.column_stack([column(fixes, name) for name in SEEN + MEANT])
@@ -39,18 +38,22 @@ def match(molecules: Path, corrections: Path, index: Path, library: Path, drople
         out / "places" / molecules.name, pa.table(dict(zip(places.column_names, places.columns, strict=True)) | extra)
     )
 
-    options = dict(zip(OPTION_FIELDS, np.ascontiguousarray(find_options(blocks, reference.models).T), strict=True))
+    options = dict(
+        zip(
+            OPTION_FIELDS, np.ascontiguousarray(find_options(blocks, reference.models, reference.genome).T), strict=True
+        )
+    )
     barcodes = column(read_table(droplets), "barcode")[column(places, "droplet")]
-    complete, always = column(places, "complete"), np.ones(len(places), bool)
-    start_seen, end_seen = (always, complete) if read_layout(library).sense else (complete, always)
+    a_rich, a_run = poly_a_at(blocks.lasts(), reference.genome)
     shared = {
         "molecule": column(places, "molecule").astype(np.int32),
         "droplet": column(places, "droplet"),
         "chance": scramble_all(scramble_all(barcodes) ^ column(places, "umi")) / 2**63,
         "bases": np.add.reduceat(np.diff(blocks.values)[::2], blocks.offsets[:-1] // 2).astype(np.int32),
-        "a_rich": ends_in_poly_a(blocks.lasts(), reference.genome),
-        "start_seen": start_seen,
-        "end_seen": end_seen,
+        "a_rich": a_rich,
+        "a_run": a_run,
+        "start_seen": column(places, "start_seen"),
+        "end_seen": column(places, "end_seen"),
     }
     table = pa.table(options | {name: values[options["place"]] for name, values in shared.items()})
     write_table(out / "options" / molecules.name, table)

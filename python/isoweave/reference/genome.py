@@ -77,20 +77,24 @@ def mirror_of(genome: np.ndarray) -> int:
 
 
 @inner
+def _forward_code(genome: np.ndarray, position: int) -> int:
+    return genome[np.uint64(position >> 1)] >> ((position & 1) << 2) & 7
+
+
+@inner
+def code_at(genome: np.ndarray, position: int) -> int:
+    if position < 2 * len(genome):
+        return _forward_code(genome, position)
+    return min(_forward_code(genome, mirror_of(genome) - 1 - position) ^ 3, N)
+
+
+@inner
 def fetch(genome: np.ndarray, start: int, out: np.ndarray) -> None:
     """Fill `out` with the codes from `start`. Past the end of that strand they are N."""
     size = 2 * len(genome)
     known = max(0, min(len(out), (size if start < size else 2 * size) - start)) if start >= 0 else 0
-    if start < size:
-        for i in range(known):
-            at = np.uint64(start + i)
-            out[i] = genome[at >> np.uint64(1)] >> ((start + i & 1) << 2) & 7
-    else:
-        last = 2 * size - 1 - start
-        for i in range(known):
-            at = np.uint64(last - i)
-            code = genome[at >> np.uint64(1)] >> ((last - i & 1) << 2) & 7
-            out[i] = min(code ^ 3, N)
+    for i in range(known):
+        out[i] = code_at(genome, start + i)
     out[known:] = N
 
 

@@ -68,14 +68,14 @@ class _SampleRun:
 
     async def count(self) -> None:
         run, work, name = self.run, self.work, self.sample.name
-        common = {"index": self.index, "library": self.library, "droplets": self.droplets}
+        common = {"index": self.index, "droplets": self.droplets}
         await together(
             run("match", molecules=path, corrections=self.scratch / "corrections", out=work, consumes=path, **common)
             for path in self._files("molecules")
         )
         matched = {"places": work / "places", "options": work / "options"}
-        await run("quantify", index=self.index, droplets=self.droplets, sample=name, out=work / "counted", **matched)
-        common |= {"counted": work / "counted"}
+        await run("quantify", sample=name, out=work / "counted", **matched, **common)
+        common |= {"counted": work / "counted", "library": self.library}
         await together(
             [
                 run("matrices", out=self.results, **common),
