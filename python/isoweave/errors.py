@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import SupportsInt
 
 
 class InputError(Exception):
     """Something the user can put right. The message names the file, the record and the remedy."""
 
 
-def reconcile(what: str, **totals: int) -> None:
+def reconcile(what: str, **totals: SupportsInt) -> None:
     """Stop if totals that count the same thing differ: a piece of the work was lost or used twice."""
-    if len(set(totals.values())) > 1:
+    if len(set(map(int, totals.values()))) > 1:
         raise AssertionError(f"{what} do not add up: {totals}")
 
 

@@ -1,14 +1,17 @@
 """The decorators for compiled kernels."""
 
+import fcntl
 import functools
 import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +28,28 @@ def _digest(source: Path) -> str:
     text = source.read_bytes()
     imported = (_PACKAGE / (name.decode().replace(".", "/") + ".py") for name in _IMPORT.findall(text))
     return hashlib.sha256(text + "".join(map(_digest, imported)).encode()).hexdigest()[:16]
+
+
+class _OneCompiler(event.Listener):
+    """Lets one process compile at a time. The others then find most of their kernels on disk, and two never write the
+    same cache entry, which numba does not guard against."""
+
+    def __init__(self) -> None:
+        self._depth, self._held = 0, ExitStack()
+
+    def on_start(self, _: event.Event) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            with suppress(OSError):  # a cache that is read-only, or on a file system without locks
+                fcntl.flock(self._held.enter_context((_CACHE / "lock").open("w")), fcntl.LOCK_EX)
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._held.close()
+
+
+event.register("numba:compile", _OneCompiler())
 
 
 def _compile(function: Function, **options: bool) -> Function:

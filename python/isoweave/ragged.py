@@ -40,7 +40,7 @@ class Ragged(NamedTuple):
     def to_text(self) -> pa.Array:
         return self.to_binary().cast(pa.large_string())
 
-    def row(self, number: int) -> np.ndarray:
+    def row(self, number: int | np.integer) -> np.ndarray:
         return self.values[self.offsets[number] : self.offsets[number + 1]]
 
     def flat(self) -> np.ndarray:

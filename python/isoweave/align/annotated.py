@@ -187,11 +187,11 @@ def _align(
     scratch = new_scratch(longest)
     room = len(scratch.plain) + scratch.paths.shape[1]
     work = _Work(
-        np.empty((2, longest + 1), np.uint8), np.empty((2, longest), np.uint8), np.empty((2, room), np.uint32), scratch
+        np.empty((2, longest + 1), np.uint8), np.empty((2, longest), np.uint8), np.empty((2, room), np.int32), scratch
     )
     words, found = np.empty((4, longest), np.int64), np.empty(MOST_PLACES * longest, np.int64)
     groups = np.empty((len(found) // 2, 4), np.int64)
-    table, cigars = np.empty((len(reads.offsets), 7)), np.empty(64 * len(reads.offsets), np.uint32)
+    table, cigars = np.empty((len(reads.offsets), 7)), np.empty(64 * len(reads.offsets), np.int32)
     rows = written = 0
     for number in range(len(reads.offsets) - 1):
         read = reads.values[reads.offsets[number] : reads.offsets[number + 1]]
@@ -209,7 +209,7 @@ def _align(
                 if hit_place(own[pivot]) != place or tried > 2 * MOST_PLACES:
                     continue
                 if written + 2 * room > len(cigars):
-                    cigars = np.concatenate((cigars, np.empty(len(cigars) + 2 * room, np.uint32)))
+                    cigars = np.concatenate((cigars, np.empty(len(cigars) + 2 * room, np.int32)))
                 if rows == len(table):
                     table = np.concatenate((table, table))
                 fit = _fit(len(read), own, pivot, genome, models.exons, offsets, work, cigars[written:])

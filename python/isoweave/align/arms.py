@@ -50,7 +50,7 @@ def new_scratch(longest: int) -> Scratch:
         np.empty((most_edits, 3), np.int64),
         np.empty((2, 2 * reach + 2), np.int64),
         np.empty((_MOST_PATHS, 3), np.int64),
-        np.empty(2 * most_edits + 1, np.uint32),
+        np.empty(2 * most_edits + 1, np.int32),
     )
 
 

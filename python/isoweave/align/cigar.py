@@ -21,7 +21,7 @@ PLACEMENTS = pa.schema(
     {
         "row": pa.int64(),
         "start": pa.int64(),
-        "cigar": pa.large_list(pa.uint32()),
+        "cigar": pa.large_list(pa.int32()),
         "score": pa.int64(),
         "mapq": pa.uint8(),
     }
@@ -31,7 +31,7 @@ UNIQUE = 60  # MAPQ
 
 
 def parse(text: str) -> np.ndarray:
-    return np.array([int(length) << 4 | _KINDS[kind] for length, kind in _OPERATION.findall(text)], np.uint32)
+    return np.array([int(length) << 4 | _KINDS[kind] for length, kind in _OPERATION.findall(text)], np.int32)
 
 
 @inner
@@ -51,7 +51,7 @@ def splice(plain: np.ndarray, bounds: np.ndarray, cigar: np.ndarray) -> int:
     """Turn an alignment to joined blocks into one to the genome, and return the number of operations."""
     count, block, room = 0, 0, bounds[1] - bounds[0]
     for operation in plain:
-        kind, length = np.int64(operation & 15), np.int64(operation >> 4)
+        kind, length = operation & 15, operation >> 4
         if kind in (MATCH, DELETION):
             while length > room:
                 count = push(cigar, count, kind, room)
@@ -72,7 +72,7 @@ def blocks_of(starts: np.ndarray, cigars: Ragged) -> Ragged:
     for row, position in enumerate(starts):
         bounds[at] = position
         for operation in cigars.values[cigars.offsets[row] : cigars.offsets[row + 1]]:
-            kind, length = operation & 15, np.int64(operation >> 4)
+            kind, length = operation & 15, operation >> 4
             if kind == INTRON:
                 bounds[at + 1], bounds[at + 2] = position, position + length
                 at += 2
@@ -94,7 +94,7 @@ def realign(calls: np.ndarray, cigar: np.ndarray, bounds: np.ndarray, genome: np
     read = CALL_LETTERS[calls[before : len(calls) - after]].tobytes()
     found = edlib.align(read, LETTERS[spliced(genome, frozen(bounds))].tobytes(), task="path")
     plain = parse(f"{before}S{found['cigar']}{after}S")
-    result = np.empty(len(plain) + len(bounds), np.uint32)
+    result = np.empty(len(plain) + len(bounds), np.int32)
     return result[: splice(plain, bounds, result)], found["editDistance"]
 
 
@@ -106,7 +106,7 @@ def as_text(cigars: Ragged, backwards: np.ndarray) -> Ragged:
         first, last = cigars.offsets[row], cigars.offsets[row + 1]
         for i in range(last - first):
             operation = cigars.values[last - 1 - i if backwards[row] else first + i]
-            length, digits = np.int64(operation >> 4), 1
+            length, digits = operation >> 4, 1
             while length >= 10**digits:
                 digits += 1
             for digit in range(digits):

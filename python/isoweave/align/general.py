@@ -98,7 +98,7 @@ def _mappers(folder: Path) -> dict[int, spearfish.SplicedMapper]:
 def _placements(index: Index, calls: np.ndarray, first: int, last: int, longest_intron: int) -> list[Placement]:
     """Where a part of a read fits best, ties included."""
     found = _mappers(index.folder)[longest_intron].map(CALL_LETTERS[calls[first:last]].tobytes()).alignments
-    placements = []
+    placements: list[Placement] = []
     for hit in found:
         if hit.score <= found[0].score - EDIT_COST or (placements and found[0].mapq >= _DOUBTFUL):
             continue
@@ -107,7 +107,7 @@ def _placements(index: Index, calls: np.ndarray, first: int, last: int, longest_
         if hit.strand == "-":
             start, end, cigar = index.contigs.mirror - end, index.contigs.mirror - start, cigar[::-1]
         clips = first + hit.query_start, len(calls) - first - hit.query_end
-        cigar = np.array([clips[0] << 4 | CLIP, *cigar[cigar & 15 != CLIP], clips[1] << 4 | CLIP], np.uint32)
+        cigar = np.array([clips[0] << 4 | CLIP, *cigar[cigar & 15 != CLIP], clips[1] << 4 | CLIP], np.int32)
         score = hit.query_end - hit.query_start - EDIT_COST * (hit.edits or 0)
         placements.append(Placement(start, end, cigar[cigar != CLIP], score, hit.mapq, clips))
     return [place for place in placements if place.score > max(other.score for other in placements) - EDIT_COST]
@@ -118,7 +118,7 @@ def _place_read(index: Index, calls: np.ndarray, barcode_first: bool) -> list[Pl
     whole = _placements(index, calls, 0, len(calls), _USUAL_INTRON)
     if not whole:
         return whole
-    best, own = whole[0], []
+    best, own = whole[0], whole[:0]
     long_intron = len(whole) == 1 and best.mapq < _DOUBTFUL
     for leading, clip in zip((True, False), best.clips, strict=True):
         if clip >= _PLACEABLE:

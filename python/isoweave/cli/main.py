@@ -5,7 +5,7 @@ import signal
 import sys
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -70,7 +70,7 @@ def run(
     from isoweave.run.sheet import list_samples
 
     samples = list_samples(sheet, reads or [], kit, barcode_list, cells, sheet.parent if sheet else Path())
-    work = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
+    work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
     _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
 
 
@@ -94,7 +94,7 @@ def simulate(
     fasta: Annotated[Path | None, typer.Option(help=_FASTA, show_default="a made-up genome")] = None,
     gtf: Annotated[Path | None, typer.Option(help=_GTF)] = None,
     kit: Annotated[str, typer.Option(help="The kit to imitate.")] = "10x-3p-v3",
-    reads: Annotated[int, typer.Option(min=1, max=100_000_000, help="About how many reads.")] = 20_000,
+    reads: Annotated[int, typer.Option(min=1, max=20_000_000, help="About how many reads.")] = 20_000,
     cells: Annotated[int, typer.Option(min=1, max=100_000, help="How many cells.")] = 40,
     genes: Annotated[int, typer.Option(min=1, max=50_000, help="Genes of the made-up genome.")] = 60,
     error_rate: Annotated[float, typer.Option(min=0, max=0.2, help="Of the median read.")] = 0.02,
@@ -118,7 +118,7 @@ def demo(outdir: Outdir, threads: Threads = None) -> None:
     typer.echo("Simulating a library. The first run after an install also compiles, for a minute or two.", err=True)
     simulate_library(library, Recipe())
     samples = (Sample(name="sample", reads=(library / "reads.fastq.gz",)),)
-    reference = {"fasta": library / "genome.fa", "gtf": library / "genes.gtf"}
+    reference: dict[str, Any] = {"fasta": library / "genome.fa", "gtf": library / "genes.gtf"}
     _run_and_report(Settings(samples=samples, outdir=results, threads=threads or available_cores(), **reference))
     typer.echo("Against the truth:")
     for name, value in score_sample(library, results / "sample").items():

@@ -16,10 +16,10 @@ from isoweave.demux.hmm import (
     NAT,
     NEVER,
     Profile,
+    Workspace,
     head_profile,
     load_window,
     new_workspace,
-    Workspace,
     trace_back,
     viterbi,
 )
@@ -72,7 +72,7 @@ def _build_lookup(barcodes: np.ndarray, members: np.ndarray, length: int, shorte
     keys = positions << 2 * size | barcodes[members, None] >> 2 * (length - size - positions) & (1 << 2 * size) - 1
     order = np.argsort(keys, axis=None, kind="stable")
     rows = np.bincount(keys.ravel(), minlength=len(positions) << 2 * size)
-    return Lookup(size, Ragged.from_lengths(members[order // len(positions)].astype(np.int32), rows), 2)
+    return Lookup(size, Ragged.from_lengths(members[order // len(positions)], rows), 2)
 
 
 def build_corrector(
@@ -114,7 +114,7 @@ def _shortlist(tag: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list
             for position in range(max(0, at - _SHIFT), min(length - size, at + _SHIFT) + 1):
                 row = position << 2 * size | piece
                 for slot in range(rows[row], rows[row + 1]):
-                    droplet = np.int64(members[slot])
+                    droplet = members[slot]
                     votes[droplet] += 1
                     if votes[droplet] == 1:
                         voted.append(droplet)

@@ -10,6 +10,7 @@ from isoweave.jit import kernel
 # A barcode is taken for a misreading of a neighbour that is this many times as common. A single misreading reaches
 # 5% of its source in a homopolymer; one that is on the vendor's list is given the benefit of more doubt.
 _ECHO_RATIO, _LISTED_ECHO_RATIO = 5, 100
+_LONG_RUN = 5
 _SMOOTHING = 0.2  # of the natural log of counts
 
 
@@ -48,6 +49,19 @@ def strongest_neighbours(words: np.ndarray, counts: np.ndarray, length: int) -> 
     return strongest
 
 
+def is_slipped(words: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray:
+    """Whether each of these sorted words is a commoner one less a base of a long run, as nanopores often read it."""
+    slipped = np.zeros(len(words), bool)
+    for shift in range(0, 2 * (length - _LONG_RUN) + 1, 2):
+        run = words >> shift & (1 << 2 * _LONG_RUN) - 1
+        sources = np.flatnonzero((run % ((1 << 2 * _LONG_RUN) // 3) == 0) & (counts > 1))  # AAAAA, CCCCC, ...
+        shorter = (words[sources] >> shift + 2) << shift | words[sources] & (1 << shift) - 1
+        for following in range(4):
+            slots = np.minimum(np.searchsorted(words, shorter << 2 | following), len(words) - 1)
+            slipped[slots[(words[slots] == shorter << 2 | following) & (counts[slots] < counts[sources])]] = True
+    return slipped
+
+
 def cell_threshold(counts: np.ndarray) -> tuple[float, str]:
     """The count that separates cells from empty droplets.
 
@@ -79,6 +93,7 @@ def call_droplets(
     real = strongest < ratio * counts
     if listed is None:
         real &= (counts >= _ECHO_RATIO) | (strongest == counts)  # small counts are too noisy for a ratio
+        real &= ~is_slipped(words, counts, length)
     else:
         real &= np.isin(words, listed)
     # Without a list, a barcode seen once may hold an error. Such reads tell how much is in unlisted droplets.

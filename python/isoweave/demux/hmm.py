@@ -114,11 +114,11 @@ def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int
         wanted, entry, score = np.uint64(bases[above]), enter[row], NEVER
         paths[above, band] = NEVER
         for signed in range(band):
-            drift, ahead = np.uint64(signed), np.uint64(signed + 1)
-            emitted = paths[above, drift] + emissions[wanted, above + drift]
-            skipped = paths[above, ahead] + emissions[_SKIP, row + drift]
-            score = max(max(emitted, skipped, entry), score + emissions[_INSERT, above + drift])
-            paths[row, drift] = score
+            here, ahead = np.uint64(signed), np.uint64(signed + 1)
+            emitted = paths[above, here] + emissions[wanted, above + here]
+            skipped = paths[above, ahead] + emissions[_SKIP, row + here]
+            score = max(max(emitted, skipped, entry), score + emissions[_INSERT, above + here])
+            paths[row, here] = score
         if leave[state] > NEVER:
             for signed in range(band):
                 if paths[state, signed] + leave[state] > best:

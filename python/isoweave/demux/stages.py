@@ -1,7 +1,7 @@
 """The stages from FASTQ to cDNAs with barcodes, grouped in shards of droplets.
 
 A chunk keeps its file name through the stages, and names sort in the order of the reads. A cDNA's number is its place
-in that order, and a shard is a range of the sorted barcodes. So gathered tables come out the same however they were cut.
+in that order, and a shard is a range of the sorted barcodes. So gathered tables do not depend on the cuts.
 """
 
 import functools
@@ -102,8 +102,8 @@ def _unique_names(cdnas: pa.Table) -> pa.ChunkedArray:
 def _corrector(library: Path, droplets: Path, _modified: int) -> Corrector:
     """A worker routes many chunks against one list, which may have a million droplets."""
     listed = read_table(droplets)
-    columns = (column(listed, name) for name in ("barcode", "count", "is_cell"))
-    return build_corrector(read_layout(library), *columns, notes(listed)["unseen"])
+    barcodes, counts, is_cell = (column(listed, name) for name in ("barcode", "count", "is_cell"))
+    return build_corrector(read_layout(library), barcodes, counts, is_cell, notes(listed)["unseen"])
 
 
 def route(chunk: Path, library: Path, droplets: Path, routed: Path, ledgers: Path) -> None:

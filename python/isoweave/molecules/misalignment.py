@@ -69,7 +69,7 @@ def attribute(blocks: Ragged, winners: np.ndarray, agreeing: np.ndarray, outvote
 
 
 def find_corrections(attributions: pl.DataFrame) -> pl.DataFrame:
-    """The runs that are outvoted at least half as often as they are confirmed, with the better run that they stand for."""
+    """The runs that are outvoted at least half as often as they are confirmed, each with the run that was meant."""
     table = attributions.group_by(SEEN + MEANT).agg(pl.col("reads").sum())
     upheld = pl.all_horizontal(pl.col(seen) == pl.col(meant) for seen, meant in zip(SEEN, MEANT, strict=True))
     confirmed = table.filter(upheld)

@@ -98,8 +98,8 @@ def _write_alignments(
 def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out: Path) -> None:
     """Align one shard's cDNAs and collapse them into molecules.
 
-    Writes to four folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's molecule),
-    `attributions` and `alignments` (what the BAM file will need).
+    Writes to four folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's
+    molecule), `attributions` and `alignments` (what the BAM file will need).
     """
     reference, layout, cdnas = Index(index), read_layout(library), gather(files_in(routed), shard).combine_chunks()
     tolerance = calibrate(read_probe(library), reference)
@@ -133,8 +133,10 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     write_table(numbered(out / "attributions", shard), attributions.to_arrow())
 
     if bam != "none":
-        shown = (molecules.values, molecules.owners()) if bam == "reads" else (consensus.read, np.arange(len(umis)))
-        rows = _bam_rows(cdnas, aligned, *shown, places)
+        reads, owners = (
+            (molecules.values, molecules.owners()) if bam == "reads" else (consensus.read, np.arange(len(umis)))
+        )
+        rows = _bam_rows(cdnas, aligned, reads, owners, places)
         _write_alignments(numbered(out / "alignments", shard), cdnas, aligned, rows, reference, layout)
 
 

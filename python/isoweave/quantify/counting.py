@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from isoweave.jit import kernel
 from isoweave.quantify.em import normalised
 from isoweave.quantify.matching import Kind
 from isoweave.ragged import Ragged, run_offsets
-from isoweave.jit import kernel
 from isoweave.tables import column
 
 _NEGLIGIBLE = 0.02  # of a molecule's best option. Leaving these out keeps the matrices sparse.
@@ -44,8 +44,8 @@ def _tally(droplet: np.ndarray, name: str, feature: np.ndarray, **weights: np.nd
 def count_molecules(options: pa.Table, posterior: np.ndarray, is_cell: np.ndarray) -> Counts:
     """Gene counts are whole numbers, as the tools that read them expect.
 
-    So each molecule's gene, and whether it is pre-mRNA, is drawn from its posterior by its own hash. A mature molecule is
-    then shared among the isoforms of that gene.
+    So each molecule's gene, and whether it is pre-mRNA, is drawn from its posterior by its own hash. A mature molecule
+    is then shared among the isoforms of that gene.
     """
     droplet, kind, gene, transcript = (column(options, name) for name in ("droplet", "kind", "gene", "transcript"))
     molecules = Ragged(posterior, run_offsets(column(options, "molecule")))

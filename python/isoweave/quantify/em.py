@@ -14,7 +14,7 @@ MOST_STEPS = 1000
 def _iterate(
     options: Ragged, likelihoods: np.ndarray, shared: Ragged, members: Ragged, fixed: np.ndarray, steps: int
 ) -> np.ndarray:
-    """The abundance of each target. A row of `shared` has a community's undecided molecules, of `members` its targets."""
+    """The abundance of each target. `shared` has each community's undecided molecules, `members` its targets."""
     abundance, fresh = fixed + 1.0, np.empty(len(fixed))
     for community in range(len(members.offsets) - 1):
         targets = members.values[members.offsets[community] : members.offsets[community + 1]]

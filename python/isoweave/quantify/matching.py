@@ -37,10 +37,10 @@ def _same_splice(genome: np.ndarray, one: np.ndarray, other: np.ndarray) -> bool
     shift = other[0] - one[0]
     if shift != other[1] - one[1] or abs(shift) > SHORTEST_OVERHANG:
         return False
+    same = True
     for i in range(min(0, shift), max(0, shift)):
-        if code_at(genome, one[0] + i) != code_at(genome, one[1] + i):
-            return False
-    return True
+        same &= code_at(genome, one[0] + i) == code_at(genome, one[1] + i)
+    return same
 
 
 @inner
@@ -138,7 +138,9 @@ def find_options(blocks: Ragged, models: Models, genome: np.ndarray) -> np.ndarr
     """
     regions, count = regions_of(blocks, models.loci), 0
     options = np.empty((4 * len(regions), len(OPTION_FIELDS)), np.int32)
-    for place in np.flatnonzero(regions % 2):
+    for place in range(len(regions)):
+        if regions[place] % 2 == 0:
+            continue
         locus = regions[place] // 2
         most = 2 * (models.body_models[models.locus_bodies[locus + 1]] - models.body_models[models.locus_bodies[locus]])
         while count + most > len(options):

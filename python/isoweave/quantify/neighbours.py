@@ -1,4 +1,4 @@
-"""Groups of cells that express alike. One cell has too few molecules to show which isoforms it uses; its group has enough."""
+"""Groups of cells that express alike. One cell has too few molecules to show its isoforms; a group has enough."""
 
 import warnings
 

@@ -64,7 +64,7 @@ def _ends(options: pa.Table) -> Ends:
 
 
 def _targets(shards: list[pa.Table], index: Index) -> Ragged:
-    """Each molecule's targets, numbered through the transcripts, then each gene's pre-mRNA, then its unknown isoforms."""
+    """Each molecule's targets, numbered through the transcripts, the genes' pre-mRNAs and their unknown isoforms."""
     transcripts, genes = len(index.features.transcripts), len(index.features.genes)
     values, lengths = [], []
     for options in shards:

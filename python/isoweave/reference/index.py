@@ -12,7 +12,7 @@ from xopen import xopen
 from isoweave.formats.fasta import read_fasta
 from isoweave.formats.gtf import read_exons
 from isoweave.ragged import frozen
-from isoweave.reference.genome import lay_out, pack_genome
+from isoweave.reference.genome import Contigs, lay_out, pack_genome
 from isoweave.reference.manifest import ANNOTATION, INDEX_FORMAT, MANIFEST, fingerprint, read_manifest
 from isoweave.reference.models import Features, Models, build_models, list_features
 from isoweave.reference.seeds import Seeds, build_seeds
@@ -41,14 +41,18 @@ def _map_genome(folder: Path) -> np.ndarray:
     return frozen(np.memmap(folder / _GENOME, np.uint8, "r"))
 
 
-def write_index(fasta: Path, gtf: Path, folder: Path) -> Index:
+def read_reference(fasta: Path, gtf: Path, folder: Path) -> tuple[Contigs, np.ndarray, Features, Models]:
+    """The packed genome is kept in `folder`."""
     exons = read_exons(gtf)
-    folder.mkdir(parents=True, exist_ok=True)
     contigs = pack_genome(read_fasta(fasta), fasta, folder / _GENOME)
     features = list_features(exons, contigs, gtf)
     models = build_models(exons, features, contigs, gtf)
-    models = Models(*(frozen(np.ascontiguousarray(array)) for array in models))
-    for name, array in (models._asdict() | build_seeds(_map_genome(folder), models)._asdict()).items():
+    return contigs, _map_genome(folder), features, Models(*(frozen(np.ascontiguousarray(array)) for array in models))
+
+
+def write_index(fasta: Path, gtf: Path, folder: Path) -> Index:
+    contigs, genome, features, models = read_reference(fasta, gtf, folder)
+    for name, array in (models._asdict() | build_seeds(genome, models)._asdict()).items():
         np.save(folder / f"{name}.npy", array)
     for name, table in features._asdict().items():
         table.write_parquet(folder / f"{name}.parquet")

@@ -38,9 +38,7 @@ class _SampleRun:
             for number, path in enumerate(self.sample.reads)
         )
         outputs = {"segments": work / "segments", "tallies": work / "tallies"}
-        await together(
-            run("segment", chunk=path, library=library, consumes=path, **outputs) for path in self._files("chunks")
-        )
+        await together(run("segment", path, chunk=path, library=library, **outputs) for path in self._files("chunks"))
         self.shards = await run(
             "call-cells",
             tallies=work / "tallies",
@@ -51,7 +49,7 @@ class _SampleRun:
         )
         outputs = {"routed": work / "routed", "ledgers": work / "ledgers"}
         await together(
-            run("route", chunk=path, library=library, droplets=self.droplets, consumes=path, **outputs)
+            run("route", path, chunk=path, library=library, droplets=self.droplets, **outputs)
             for path in self._files("segments")
         )
 
@@ -70,7 +68,7 @@ class _SampleRun:
         run, work, name = self.run, self.work, self.sample.name
         common = {"index": self.index, "droplets": self.droplets}
         await together(
-            run("match", molecules=path, corrections=self.scratch / "corrections", out=work, consumes=path, **common)
+            run("match", path, molecules=path, corrections=self.scratch / "corrections", out=work, **common)
             for path in self._files("molecules")
         )
         matched = {"places": work / "places", "options": work / "options"}
@@ -116,7 +114,7 @@ async def _run(settings: Settings, scratch: Path, progress: Progress) -> None:
             await asyncio.sleep(0)  # lets the inspections, which fail fast, go first
             if not settings.index:
                 cores = max(1, settings.threads // 2)
-                await pool.run("index", cores=cores, fasta=settings.fasta, gtf=settings.gtf, threads=cores, out=index)
+                await pool.run("index", fasta=settings.fasta, gtf=settings.gtf, threads=cores, out=index)
 
         await together([demultiplex(), build_index()])
         (scratch / "attributions").mkdir()

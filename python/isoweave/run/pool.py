@@ -41,8 +41,9 @@ class Pool:
             worker.kill()
         self._executor.shutdown(cancel_futures=True)
 
-    async def run(self, stage: str, *, cores: int = 1, consumes: Path | None = None, **arguments: Any) -> Any:
-        """Run one task when so many cores are free, then delete the file that it `consumes`."""
+    async def run(self, stage: str, consumes: Path | None = None, /, **arguments: Any) -> Any:
+        """Run one task when there are cores for its `threads`, then delete the file that it `consumes`."""
+        cores = arguments.get("threads", 1)
         self._progress(stage, 1, 0)
         for _ in range(cores):
             await self._cores.acquire()

@@ -1,0 +1,119 @@
+#!/usr/bin/env nextflow
+
+// The pipeline for Nextflow. python/isoweave/run/local.py wires the same stages in the same way.
+
+include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX } from './modules/setup'
+include { INSPECT ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
+include { COLLAPSE ; CORRECT ; MATCH ; QUANTIFY } from './modules/molecules'
+include { MATRICES ; BAM_PIECE ; BAM ; SUMMARY ; CATALOGUE } from './modules/results'
+
+// A path as it is written, not as a pattern; or no file.
+def existing(path) {
+    return path ? file(path.toString(), glob: false, checkIfExists: true) : []
+}
+
+def location(path) {
+    return path ? existing(path).toUriString() : null
+}
+
+// [meta, file] to [meta, files], in an order that a resumed run finds again.
+def gathered(files_ch) {
+    return files_ch.groupTuple().map { meta, files -> [meta, files.sort(false) { path -> path.name }] }
+}
+
+def checkParams() {
+    if (!params.outdir) {
+        error('Give the folder to write to with --outdir.')
+    }
+    if (!params.simulate && !params.index && !(params.fasta && params.gtf)) {
+        error('Give the genome and its annotation with --fasta and --gtf, or an index with --index.')
+    }
+    if (!['molecules', 'reads', 'none'].contains(params.bam)) {
+        error("--bam takes molecules, reads or none, not '${params.bam}'.")
+    }
+}
+
+workflow INPUTS {
+    main:
+    def simulated = params.simulate && !params.input && !params.reads
+    def sheet = existing(params.input)
+    def given = [
+        'base': (sheet ? sheet.parent : launchDir).toUriString(),
+        'reads': location(params.reads),
+        'kit': params.kit,
+        'barcode-list': location(params.barcode_list),
+        'cells': location(params.cells),
+    ]
+    if (simulated) {
+        library_ch = SIMULATE()
+        given_ch = library_ch.map { library -> given + ['reads': library.resolve('reads.fastq.gz').toUriString()] }
+        index_ch = INDEX(library_ch.map { library -> library.resolve('genome.fa') }, library_ch.map { library -> library.resolve('genes.gtf') })
+    }
+    else if (params.index) {
+        given_ch = channel.value(given)
+        index_ch = CHECK_INDEX(existing(params.index), existing(params.fasta), existing(params.gtf)).map { _checked -> existing(params.index) }
+    }
+    else {
+        given_ch = channel.value(given)
+        index_ch = INDEX(existing(params.fasta), existing(params.gtf))
+    }
+    samples_ch = PLAN(sheet, given_ch)
+        .flatMap { plan -> new groovy.json.JsonSlurper().parseText(plan.text) }
+        .map { sample ->
+            def meta = [name: sample.name, kit: sample.kit]
+            [meta, sample.reads.collect { path -> existing(path) }, existing(sample.barcode_list), existing(sample.cells)]
+        }
+
+    emit:
+    samples = samples_ch
+    index = index_ch
+}
+
+workflow {
+    checkParams()
+    def bam = params.bam
+    def gene_blocks = 4
+    def most_bam_pieces = 128
+
+    INPUTS()
+    index_ch = INPUTS.out.index
+    library_ch = INSPECT(INPUTS.out.samples)
+
+    // Scatter by chunk of reads, once the sample has passed inspection.
+    files_ch = INPUTS.out.samples
+        .join(library_ch)
+        .flatMap { meta, reads, _list, _cells, _library -> reads.withIndex().collect { path, number -> [meta, number, path] } }
+    SEGMENT(SPLIT(files_ch, params.chunk_mb.toString()).transpose().combine(library_ch, by: 0))
+    CALL_CELLS(gathered(SEGMENT.out.tallies).join(library_ch), params.shards.toString())
+    droplets_ch = CALL_CELLS.out.droplets
+    facts_ch = library_ch.join(droplets_ch)
+    ROUTE(SEGMENT.out.segments.combine(facts_ch, by: 0))
+
+    // Scatter by shard of cells.
+    counts_ch = CALL_CELLS.out.shards.map { meta, text -> [meta, text.trim().toInteger()] }
+    shards_ch = counts_ch.flatMap { meta, count -> (0..<count).collect { shard -> [meta, shard] } }
+    COLLAPSE(shards_ch.combine(gathered(ROUTE.out.routed).join(library_ch), by: 0), index_ch, bam)
+
+    // Gather by block of genes, over all samples.
+    CORRECT((0..<gene_blocks).toList(), gene_blocks, COLLAPSE.out.attributions.collect(sort: true), index_ch)
+    MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), CORRECT.out.collect(sort: true), index_ch)
+
+    // Gather by sample.
+    places_ch = gathered(MATCH.out.places)
+    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(droplets_ch), index_ch)
+    finished_ch = MATRICES(counted_ch.join(facts_ch), index_ch)
+    if (bam != 'none') {
+        pieces_ch = counts_ch.flatMap { meta, count ->
+            def pieces = Math.min(count, most_bam_pieces)
+            (0..<pieces).collect { piece -> [meta, piece, pieces] }
+        }
+        sources_ch = gathered(COLLAPSE.out.alignments).join(places_ch).join(counted_ch).join(facts_ch)
+        BAM_PIECE(pieces_ch.combine(sources_ch, by: 0), index_ch, bam)
+        finished_ch = finished_ch.join(BAM(gathered(BAM_PIECE.out).join(counted_ch), bam))
+    }
+
+    // The summary marks a finished sample, so it comes last.
+    ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
+    SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), index_ch)
+    CATALOGUE(index_ch)
+}

@@ -1,0 +1,37 @@
+"""From a cDNA to the strand that enters a pore."""
+
+import numpy as np
+
+from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, Umi
+from isoweave.dna import encode, reverse_complement
+
+
+def _spell(parts: tuple[Part, ...], barcode: np.ndarray, umi: np.ndarray, tail: int) -> list[np.ndarray]:
+    def codes(part: Part) -> np.ndarray:
+        match part:
+            case Adapter():
+                return encode(part.adapter)
+            case Barcode():
+                return barcode
+            case Umi():
+                return umi
+            case Poly():
+                return encode(part.poly * tail)
+
+    return [codes(part) for part in parts]
+
+
+def amplicon(layout: Layout, barcode: np.ndarray, umi: np.ndarray, cdna: np.ndarray, tail: int = 28) -> np.ndarray:
+    """`cdna` is in the RNA's sense, and `tail` is the length of the poly(A) run."""
+    insert = cdna if layout.sense else reverse_complement(cdna)
+    return np.concatenate([*_spell(layout.head, barcode, umi, tail), insert, *_spell(layout.tail, barcode, umi, tail)])
+
+
+def without_barcode(layout: Layout, cdna: np.ndarray) -> np.ndarray:
+    """The artefact with the tail's primer at both ends (TSO-TSO)."""
+    primer = np.concatenate(_spell(layout.tail, cdna[:0], cdna[:0], 28))
+    return np.concatenate([reverse_complement(primer), cdna, primer])
+
+
+def either_strand(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return codes if rng.random() < 0.5 else reverse_complement(codes)
