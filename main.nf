@@ -65,8 +65,8 @@ workflow INPUTS {
         }
 
     emit:
-    samples = samples_ch
-    index = index_ch
+    samples_ch
+    index_ch
 }
 
 workflow {
@@ -76,11 +76,11 @@ workflow {
     def most_bam_pieces = 128
 
     INPUTS()
-    index_ch = INPUTS.out.index
-    library_ch = INSPECT(INPUTS.out.samples)
+    index_ch = INPUTS.out.index_ch
+    library_ch = INSPECT(INPUTS.out.samples_ch)
 
     // Scatter by chunk of reads, once the sample has passed inspection.
-    files_ch = INPUTS.out.samples
+    files_ch = INPUTS.out.samples_ch
         .join(library_ch)
         .flatMap { meta, reads, _list, _cells, _library -> reads.withIndex().collect { path, number -> [meta, number, path] } }
     SEGMENT(SPLIT(files_ch, params.chunk_mb.toString()).transpose().combine(library_ch, by: 0))

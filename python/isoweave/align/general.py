@@ -11,7 +11,18 @@ import polars as pl
 import pyarrow as pa
 import spearfish
 
-from isoweave.align.cigar import CLIP, DELETION, EDIT_COST, PLACEMENTS, blocks_of, parse, realign
+from isoweave.align.cigar import (
+    CLIP,
+    DELETION,
+    EDIT_COST,
+    INSERTION,
+    INTRON,
+    MATCH,
+    PLACEMENTS,
+    blocks_of,
+    parse,
+    realign,
+)
 from isoweave.dna import CALL_LETTERS, LETTERS
 from isoweave.ragged import Ragged, frozen
 from isoweave.reference.genome import spliced
@@ -26,6 +37,7 @@ _SHORT_INTRON = 15, 40  # spearfish may write an intron of this length as a dele
 _PLACEABLE = 40  # bases of a clip that are worth aligning alone
 _CHIMERA = 60  # and that are taken for the cDNA proper, if they lie next to the barcode
 _DOUBTFUL = 10  # MAPQ
+_RIVAL = 0.95  # of the best hit's score, that another needs to be looked at
 _MOST_COPIES = 32
 _PIECE = 1 << 24
 
@@ -95,40 +107,52 @@ def _mappers(folder: Path) -> dict[int, spearfish.SplicedMapper]:
     }
 
 
-def _placements(index: Index, calls: np.ndarray, first: int, last: int, longest_intron: int) -> list[Placement]:
+def _bounds(start: int, cigar: np.ndarray) -> np.ndarray:
+    return blocks_of(np.array([start]), Ragged(frozen(cigar), frozen(np.array([0, len(cigar)])))).values
+
+
+def _to_placement(hit: spearfish.SplicedAlignment, index: Index, calls: np.ndarray, part: slice) -> Placement:
+    """For a hit of a part of a read. It is cut back to its outermost matches."""
+    cigar, start, edits = parse(hit.cigar), int(index.contigs.starts[hit.sequence_id]) + hit.start, hit.edits
+    if hit.strand == "-":
+        cigar, start = cigar[::-1].copy(), index.contigs.mirror - (start + hit.end - hit.start)
+    if edits is None:  # a secondary hit has its exons right, but is not aligned base by base
+        cigar, edits = realign(calls[part], cigar, _bounds(start, cigar), index.genome)
+    kinds, lengths = cigar & 15, cigar >> 4
+    first, last = np.flatnonzero(kinds == MATCH)[[0, -1]]
+    in_read = part.start + np.cumsum(lengths * ((kinds != DELETION) & (kinds != INTRON)))
+    in_genome = start + np.cumsum(lengths * ((kinds != INSERTION) & (kinds != CLIP)))
+    clips = int(in_read[first] - lengths[first]), int(len(calls) - in_read[last])
+    cigar = np.concatenate([[clips[0] << 4 | CLIP], cigar[first : last + 1], [clips[1] << 4 | CLIP]], dtype=np.int32)
+    score = hit.query_end - hit.query_start - EDIT_COST * edits
+    return Placement(in_genome[first] - lengths[first], in_genome[last], cigar[cigar != CLIP], score, hit.mapq, clips)
+
+
+def _placements(index: Index, calls: np.ndarray, part: slice, longest_intron: int = _USUAL_INTRON) -> list[Placement]:
     """Where a part of a read fits best, ties included."""
-    found = _mappers(index.folder)[longest_intron].map(CALL_LETTERS[calls[first:last]].tobytes()).alignments
-    placements: list[Placement] = []
-    for hit in found:
-        if hit.score <= found[0].score - EDIT_COST or (placements and found[0].mapq >= _DOUBTFUL):
-            continue
-        start, end = (int(index.contigs.starts[hit.sequence_id]) + position for position in (hit.start, hit.end))
-        cigar = parse(hit.cigar)
-        if hit.strand == "-":
-            start, end, cigar = index.contigs.mirror - end, index.contigs.mirror - start, cigar[::-1]
-        clips = first + hit.query_start, len(calls) - first - hit.query_end
-        cigar = np.array([clips[0] << 4 | CLIP, *cigar[cigar & 15 != CLIP], clips[1] << 4 | CLIP], np.int32)
-        score = hit.query_end - hit.query_start - EDIT_COST * (hit.edits or 0)
-        placements.append(Placement(start, end, cigar[cigar != CLIP], score, hit.mapq, clips))
-    return [place for place in placements if place.score > max(other.score for other in placements) - EDIT_COST]
+    hits = _mappers(index.folder)[longest_intron].map(CALL_LETTERS[calls[part]].tobytes()).alignments
+    places: dict[tuple[int, int], Placement] = {}
+    for hit in hits if hits and hits[0].mapq < _DOUBTFUL else hits[:1]:
+        if hit.score >= _RIVAL * hits[0].score and (hit.sequence_id, hit.start) not in places:
+            places[hit.sequence_id, hit.start] = _to_placement(hit, index, calls, part)
+    best = max((place.score for place in places.values()), default=0)
+    return [place for place in places.values() if place.score > best - EDIT_COST]
 
 
 def _place_read(index: Index, calls: np.ndarray, barcode_first: bool) -> list[Placement]:
     """Of a chimera, the part next to the barcode is the droplet's own."""
-    whole = _placements(index, calls, 0, len(calls), _USUAL_INTRON)
+    whole = _placements(index, calls, slice(0, None))
     if not whole:
         return whole
     best, own = whole[0], whole[:0]
     long_intron = len(whole) == 1 and best.mapq < _DOUBTFUL
     for leading, clip in zip((True, False), best.clips, strict=True):
         if clip >= _PLACEABLE:
-            parts = _placements(
-                index, calls, *((0, clip) if leading else (len(calls) - clip, len(calls))), _USUAL_INTRON
-            )
+            parts = _placements(index, calls, slice(0, clip) if leading else slice(len(calls) - clip, None))
             gaps = (best.start - part.end if leading else part.start - best.end for part in parts)
             long_intron |= any(_USUAL_INTRON // 2 < gap < _LONGEST_INTRON for gap in gaps)
             own = parts if leading == barcode_first and clip >= _CHIMERA else own
-    if long_intron and (again := _placements(index, calls, 0, len(calls), _LONGEST_INTRON)):
+    if long_intron and (again := _placements(index, calls, slice(0, None), _LONGEST_INTRON)):
         if again[0].score > best.score + _PLACEABLE // 2:
             return again
         whole = again if again[0].score >= best.score else whole
@@ -149,7 +173,7 @@ def _with_short_introns(index: Index, calls: np.ndarray, place: Placement) -> np
     for donor, acceptor in introns[slice(*np.searchsorted(introns[:, 0], [place.start, place.end]))]:
         if (cigar[cigar & 15 == DELETION] >> 4).sum() < _SHORT_INTRON[0]:
             break
-        bounds = blocks_of(np.array([place.start]), Ragged(frozen(cigar), frozen(np.array([0, len(cigar)])))).values
+        bounds = _bounds(place.start, cigar)
         slot = np.searchsorted(bounds, donor)
         if slot % 2 and acceptor < bounds[slot]:
             _, edits = realign(calls, cigar, bounds, index.genome)

@@ -16,20 +16,27 @@ BARCODE_SUFFIX = "-1"
 
 
 def read_barcodes(path: Path, length: int) -> np.ndarray:
-    """The distinct words in a file's first column, sorted. A header, quotes and `-1` suffixes are allowed."""
+    """The distinct words in a list, sorted. Of each line, the first field that is all bases counts.
+
+    Headers, comments, quotes, row numbers, other columns and `-1` suffixes are allowed.
+    """
     with reading(path), xopen(path, "rt", encoding="utf-8-sig", threads=0) as file:
-        lines = pl.Series([file.read()]).str.split("\n").explode()
-    fields = lines.str.extract(r'^[\s"]*([^\s,;"]*)').str.replace(r"-\d+$", "").str.to_uppercase()
-    rows = pl.DataFrame({"field": fields}).with_row_index("line", 1).filter(pl.col("field") != "")
-    if rows.height and not rows["field"].head(1).str.contains("^[ACGTN]{6,}$").item():
+        lines = pl.Series([file.read()]).str.to_uppercase().str.split("\n").explode()
+    rows = (
+        pl.DataFrame({"text": lines, "field": lines.str.extract(r'(?:^|[\s,;"])([ACGTN]{6,})(?:-\d+)?(?:$|[\s,;"])')})
+        .with_row_index("line", 1)
+        .filter(~pl.col("text").str.contains(r'^(#|[\s,;"]*$)'))
+    )
+    if rows.height and rows["field"][0] is None and not rows["text"].head(1).str.contains("[ACGT]{8}").item():
         rows = rows.slice(1)
+    rows = rows.with_columns(pl.col("field").fill_null(pl.col("text")))
     unfit = rows.filter(~pl.col("field").str.contains(f"^[ACGT]{{{length}}}$"))
     if unfit.height:
         raise InputError(
             f"{path}, line {unfit['line'][0]}: '{unfit['field'][0][:60]}' is not a barcode of {length} bases. "
-            "Give one barcode a line, in the first column."
+            "Give one barcode a line."
         )
     if not rows.height:
-        raise InputError(f"{path} holds no barcodes. Give one barcode a line, in the first column.")
+        raise InputError(f"{path} holds no barcodes. Give one barcode a line.")
     letters = Ragged.from_arrow(rows["field"].to_arrow().cast(pa.large_string())).values
     return np.unique(to_words(CODES[letters[: rows.height * length]].reshape(-1, length)))

@@ -1,0 +1,44 @@
+"""Wall time, CPU time and peak memory of a command with all its processes.
+
+Usage: python benchmarks/measure.py COMMAND ...
+"""
+
+import contextlib
+import resource
+import subprocess
+import sys
+import time
+
+import psutil
+
+
+def _memory(process):
+    """PSS: mapped files count, and pages that processes share count once."""
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        for member in process, *process.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                total += member.memory_full_info().pss
+    return total
+
+
+def _cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(command, **options):
+    cpu, started, peak = _cpu_seconds(), time.perf_counter(), 0
+    process = subprocess.Popen(list(map(str, command)), **options)
+    watched = psutil.Process(process.pid)
+    while process.poll() is None:
+        peak = max(peak, _memory(watched))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.5)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return {"wall_s": time.perf_counter() - started, "cpu_s": _cpu_seconds() - cpu, "peak_gb": peak / 1e9}
+
+
+if __name__ == "__main__":
+    print(", ".join(f"{name} {value:.2f}" for name, value in measure(sys.argv[1:]).items()))

@@ -1,0 +1,193 @@
+"""Both tiers, on a reference that has each hard case. Bounds in the tests are on the contig's forward strand."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drawing import Reference, misread, random_dna, reads_of
+from isoweave.align import general
+from isoweave.align.annotated import Tolerance, align_annotated, calibrate
+from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, blocks_of
+from isoweave.align.tiers import place_reads
+from isoweave.dna import decode
+from isoweave.ragged import Ragged, frozen
+from isoweave.reference.genome import spliced
+from isoweave.tables import column
+
+TOLERANCE = Tolerance(2.0, 0.05)
+PLAIN = [1000, 1300, 2000, 2150, 3000, 3120, 4000, 4500]
+TRANSCRIPTS = {
+    "plain.1": ("chr1", PLAIN),
+    "plain.skipping": ("chr1", PLAIN[:2] + PLAIN[4:]),
+    "plain.nagnag": ("chr1", [*PLAIN[:4], 3003, *PLAIN[5:]]),
+    "plain.micro": ("chr1", [*PLAIN[:6], 3500, 3506, *PLAIN[6:]]),
+    "minus.1": ("chr1", [6000, 6400, 7000, 7200, 8000, 8300], "-"),
+    "short.1": ("chr1", [10_000, 10_300, 10_325, 10_600, 10_635, 10_900]),
+    "long.1": ("chr1", [50_000, 50_400, 1_350_400, 1_350_900]),
+    "copy.1": ("chr1", [20_000, 20_300, 21_000, 21_400]),
+    "twin.1": ("chr2", [5000, 5300, 6000, 6400]),
+    "transgene.1": ("last", [0, 300, 600, 1200]),
+}
+UNANNOTATED = {
+    "new_exon": ("chr1", [*PLAIN[:2], 1600, 1700, *PLAIN[2:]]),
+    "new_donor": ("chr1", [*PLAIN[:3], 2141, *PLAIN[4:]]),
+    "new_short_intron": ("chr1", [3000, 3120, 4000, 4200, 4232, 4500]),
+    "new_long_intron": ("chr1", [100_000, 100_400, 700_000, 700_500]),
+    "between_genes": ("chr2", [12_000, 12_800], "-"),
+}
+
+
+@pytest.fixture(scope="module")
+def reference():
+    reference = Reference(chr1=1_400_000, chr2=20_000, last=1200)
+    for name, transcript in TRANSCRIPTS.items():
+        reference.add(name, *transcript)
+    reference.put("chr1", 2997, "CAGCAG")
+    for transcript in UNANNOTATED.values():
+        reference.splice(*transcript)
+    reference.put("chr2", 4000, reference.bases("chr1", [19_000, 22_400]))
+    paralogue = list(reference.rna("minus.1"))
+    paralogue[20::40] = ["A" if base != "A" else "C" for base in paralogue[20::40]]
+    reference.put("chr2", 15_000, paralogue)
+    return reference
+
+
+@pytest.fixture(scope="module")
+def index(reference, tmp_path_factory):
+    return reference.index(tmp_path_factory.mktemp("alignment"))
+
+
+def places(placements, index):
+    blocks, found = blocks_of(column(placements, "start"), Ragged.from_arrow(placements["cigar"])), []
+    for row in range(len(placements)):
+        contig, starts, ends, minus = index.contigs.locate(blocks.row(row)[::2], blocks.row(row)[1::2])
+        found.append((index.contigs.names[contig[0]], sorted([*starts, *ends]), *"-"[: int(minus[0])]))
+    return sorted(found)
+
+
+def first_tier(bases, index):
+    return align_annotated(reads_of(bases), index, TOLERANCE)
+
+
+def last_tier(bases, index, barcode_first=False):
+    return general.align_anywhere(reads_of(bases), np.array([0]), index, barcode_first)[0]
+
+
+def edits_in(bases, placements, index):
+    """Counted by walking the CIGAR along the genome."""
+    place, position, edits = 0, placements["start"][0].as_py(), 0
+    for operation in placements["cigar"][0].as_py():
+        kind, length = operation & 15, operation >> 4
+        if kind == MATCH:
+            genome = decode(spliced(index.genome, frozen(np.array([position, position + length]))))
+            edits += sum(a != b for a, b in zip(bases[place : place + length].upper(), genome, strict=True))
+        edits += length * (kind in (INSERTION, DELETION))
+        place += length * (kind in (MATCH, INSERTION, CLIP))
+        position += length * (kind in (MATCH, DELETION, INTRON))
+    assert place == len(bases)
+    return edits
+
+
+@pytest.mark.parametrize("tier", [first_tier, last_tier])
+@pytest.mark.parametrize("name", [name for name in TRANSCRIPTS if name not in ("copy.1", "twin.1")])
+def test_annotated_transcripts_align_exactly(reference, index, tier, name):
+    """Introns of 25 bases and of 1.3 Mb, and an exon at the very end of the genome, each trip spearfish by itself."""
+    placements = tier(reference.rna(name), index)
+    assert places(placements, index) == [TRANSCRIPTS[name]]
+    assert placements["mapq"][0].as_py() > 10
+
+
+@pytest.mark.parametrize("tier", [first_tier, last_tier])
+def test_identical_copies_both_get_the_read(reference, index, tier):
+    bases = misread(reference.rna("copy.1"), 0.02, 1)
+    placements = tier(bases, index)
+    assert [(contig, bounds[1:3]) for contig, bounds in places(placements, index)] == [
+        ("chr1", [20_300, 21_000]),
+        ("chr2", [5300, 6000]),
+    ]
+    assert placements["mapq"].to_pylist() == [0, 0]
+    assert edits_in(bases, placements[:1], index) == edits_in(bases, placements[1:], index) < 25
+
+
+@pytest.mark.parametrize("tier", [first_tier, last_tier])
+@given(st.sampled_from(["plain.1", "plain.skipping", "minus.1", "long.1"]), st.integers(0, 200), st.integers(0, 10_000))
+def test_cigars_are_real_alignments(reference, index, tier, name, cut, seed):
+    bases = misread(reference.rna(name)[cut:], 0.04, seed)
+    placements = tier(bases, index)
+    if len(placements) or tier is last_tier:  # the first tier may leave a read with errors at a junction
+        assert edits_in(bases, placements, index) <= 0.08 * len(bases)
+        assert len(places(placements, index)[0][1]) == len(TRANSCRIPTS[name][1])
+
+
+def test_the_first_tier_takes_most_noisy_reads_and_scores_them_rightly(reference, index):
+    accepted = 0
+    for seed in range(100):
+        bases = misread(reference.rna("minus.1"), 0.05, seed)
+        placements = first_tier(bases, index)
+        if len(placements):
+            accepted += places(placements, index)[0][1][1:-1] == TRANSCRIPTS["minus.1"][1][1:-1]
+            aligned = sum(op >> 4 for op in placements["cigar"][0].as_py() if op & 15 in (MATCH, INSERTION))
+            assert placements["score"][0].as_py() == aligned - 4 * edits_in(bases, placements, index)
+    assert accepted >= 90
+
+
+def test_pre_mrna_needs_no_general_aligner(reference, index):
+    assert places(first_tier(reference.bases("chr1", [300_000, 301_000]), index), index) == [
+        ("chr1", [300_000, 301_000])
+    ]
+
+
+@pytest.mark.parametrize("name", UNANNOTATED)
+def test_what_the_annotation_lacks_falls_through(reference, index, name):
+    placements, _, quick = place_reads(reads_of(reference.bases(*UNANNOTATED[name])), index, TOLERANCE, False)
+    assert (quick, places(placements, index)) == (0, [UNANNOTATED[name]])
+
+
+def test_an_unannotated_paralogue_is_not_forced_onto_the_gene(reference, index):
+    placements, _, quick = place_reads(reads_of(reference.bases("chr2", [15_000, 15_900])), index, TOLERANCE, False)
+    assert (quick, places(placements, index)) == (0, [("chr2", [15_000, 15_900])])
+
+
+def test_a_short_overhang_is_clipped(reference, index):
+    bases = reference.bases("chr1", [1295, *PLAIN[1:]])
+    assert len(places(first_tier(bases, index), index)[0][1]) == len(PLAIN) - 2
+
+
+@pytest.mark.parametrize("barcode_first", [False, True])
+def test_a_chimera_goes_to_the_part_next_to_its_barcode(reference, index, barcode_first):
+    own, foreign = reference.bases("chr1", [4100, 4250]), reference.rna("minus.1")
+    bases = own + foreign if barcode_first else foreign + own
+    assert not len(first_tier(bases, index))
+    ((_, (start, end)),) = places(last_tier(bases, index, barcode_first), index)
+    assert abs(start - 4100) + abs(end - 4250) < 12
+
+
+def test_random_sequence_stays_unaligned(index):
+    reads = reads_of(*(random_dna(length, length) for length in range(50, 1000, 50)), "N" * 100, "A" * 400)
+    assert not len(place_reads(reads, index, TOLERANCE, False)[0])
+
+
+def test_a_panic_costs_only_its_own_read(reference, index, monkeypatch):
+    panic, real = type("PanicException", (BaseException,), {}), general._placements
+
+    def fragile(index, calls, *rest):
+        if len(calls) == 333:
+            raise panic
+        return real(index, calls, *rest)
+
+    monkeypatch.setattr(general, "_placements", fragile)
+    reads = reads_of(*(reference.bases("chr2", [12_000, 12_000 + length]) for length in (400, 333, 500)))
+    placements, failed, _ = place_reads(reads, index, TOLERANCE, False)
+    assert (placements["row"].to_pylist(), failed.tolist()) == ([0, 2], [1])
+
+
+def test_spearfish_keeps_to_one_thread(index):
+    assert {mapper.threads for mapper in general._mappers(index.folder).values()} == {1}
+
+
+def test_tolerance_follows_how_far_qualities_are_off(reference, index):
+    honest = [misread(reference.rna("minus.1"), 0.03, seed) for seed in range(50)]
+    boastful = reads_of(*(bases.upper() for bases in honest))
+    assert calibrate(boastful, index).edits > 3 * calibrate(reads_of(*honest), index).edits
+    assert len(align_annotated(boastful, index, calibrate(boastful, index))) >= 40

@@ -1,0 +1,150 @@
+import functools
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drawing import calls, dna, edit_table, flipped, misread, random_dna, reads_of, word
+from isoweave.demux import hmm
+from isoweave.demux.detect import detect_layout
+from isoweave.demux.layout import preset
+from isoweave.demux.segment import find_anchors, segment_reads
+from isoweave.dna import CALL_LETTERS, fill_masks
+from isoweave.errors import InputError
+from isoweave.fates import PENDING, Fate
+
+READ_1, TSO = "CTACACGACGCTCTTCCGATCT", "AAGCAGTGGTATCAACGCAGAGTACATGGG"
+BARCODE, JUNK = "GATCAGCGTTACGCAC", random_dna(30, "junk")
+CDNA, OTHER = "CGC" + random_dna(400, 1) + "CGC", "CGC" + random_dna(300, 2) + "CGC"
+UMI_LENGTHS = {"10x-3p-v2": 10, "10x-3p-v3": 12, "10x-5p-v2": 10, "10x-5p-v3": 12}
+
+
+def molecule(kit, cdna, barcode=BARCODE, umi="GACTAGCATCGC"):
+    """As the vendor's guides draw it, independently of the presets."""
+    head = READ_1 + barcode + umi[: UMI_LENGTHS[kit]]
+    if "3p" in kit:
+        return head + "T" * 30 + flipped(cdna) + flipped(TSO)
+    return head + "TTTCTTATATGGG" + cdna + "A" * 30 + flipped(TSO[:25])
+
+
+def as_column(*reads):
+    return pa.chunked_array([reads_of(*reads).to_binary()])
+
+
+def segments(read, kit="10x-3p-v3"):
+    found = segment_reads(as_column(read), preset(kit)).to_pylist()
+    return [row | {"cdna": CALL_LETTERS[list(row["calls"])].tobytes().decode()} for row in found]
+
+
+@given(st.integers(0, 10_000), st.integers(0, 12), st.sampled_from([0.0, 0.1, 0.5]))
+def test_viterbi_finds_the_best_path(seed, shift, rate):
+    profile, band = hmm.head_profile(preset("10x-3p-v2")), 9
+    states = len(profile.bases)
+    window = calls((misread(JUNK[:shift] + molecule("10x-3p-v2", CDNA), rate, seed))[: states + band])
+    scores = hmm._SCORES[:, window].tolist()
+
+    @functools.cache
+    def best(state, used):
+        if not 0 <= used - state < band:
+            return -np.inf
+        ways = [int(profile.enter[state])]
+        if state:
+            skip = max(scores[hmm._SKIP][used], scores[hmm._SKIP][used - 1])
+            ways.append(best(state - 1, used - 1) + scores[profile.bases[state - 1]][used - 1])
+            ways += [best(state - 1, used) + skip, best(state, used - 1) + scores[hmm._INSERT][used - 1]]
+        return max(ways)
+
+    work, positions = hmm.new_workspace(states, band), np.empty(states + 1, np.int64)
+    hmm.load_window(window, work)
+    score, state, end = hmm.viterbi(profile, band, work)
+    assert score == max(best(s, s + drift) + profile.leave[s] for s in range(1, states + 1) for drift in range(band))
+    hmm.trace_back(profile, state, end, work, positions)
+    assert (np.diff(positions) >= 0).all()
+    if rate == 0 and shift < band:
+        assert positions[: len(READ_1)].tolist() == list(range(shift, shift + len(READ_1)))
+
+
+@given(dna(0, 40), dna(0, 40), st.integers(0, 1000), st.booleans())
+def test_anchors_are_where_the_edit_distance_is_least(before, after, seed, reverse):
+    read = before + misread(READ_1, 0.15, seed).upper() + after
+    read = flipped(read) if reverse else read
+    masks = np.empty((2, 4), np.int64)
+    for strand, pattern in enumerate((READ_1, flipped(READ_1))):
+        fill_masks(calls(pattern), masks[strand])
+    hits = find_anchors(calls(read), masks, len(READ_1), 5)
+    for strand, pattern in enumerate((READ_1, flipped(READ_1))):
+        distances = edit_table(pattern, read, anywhere=True)[-1]
+        found = [distances[end] for side, end in hits if side == strand]
+        assert max(found, default=0) <= 5
+        assert min(found, default=6) == min(*distances, 6)
+
+
+@pytest.mark.parametrize("kit", UMI_LENGTHS)
+@pytest.mark.parametrize("strand", [str, flipped])
+def test_either_strand_gives_the_cdna_in_sense(kit, strand):
+    read = JUNK + strand(molecule(kit, CDNA)) + JUNK[:10]
+    (found,) = segments(read, kit)
+    assert (found["fate"], found["complete"], found["clean_barcode"], found["cdna"]) == (
+        PENDING,
+        True,
+        word(BARCODE),
+        CDNA,
+    )
+    assert read[found["start"] : found["end"]] in (CDNA, flipped(CDNA))
+
+
+@pytest.mark.parametrize("kit", ["10x-3p-v3", "10x-5p-v2"])
+@pytest.mark.parametrize("first", [str, flipped])
+@pytest.mark.parametrize("second", [str, flipped])
+def test_concatemers_are_split(kit, first, second):
+    read = JUNK + first(molecule(kit, CDNA)) + second(molecule(kit, OTHER, BARCODE[::-1]))
+    found = [(row["cdna"], row["clean_barcode"]) for row in segments(read, kit)]
+    assert found == [(CDNA, word(BARCODE)), (OTHER, word(BARCODE[::-1]))]
+
+
+@pytest.mark.parametrize(
+    ("read", "fate"),
+    [
+        (TSO + CDNA + flipped(TSO), Fate.TSO_TSO),
+        (molecule("10x-3p-v3", CDNA)[:300] + flipped(molecule("10x-3p-v3", OTHER)[:100]), Fate.R1_R1),
+        (TSO + CDNA, Fate.NO_BARCODE_ADAPTER),
+        (CDNA, Fate.NO_ADAPTER),
+        ("", Fate.NO_ADAPTER),
+        ("N" * 300, Fate.NO_ADAPTER),
+        (molecule("10x-3p-v3", CDNA[:20]), Fate.TOO_SHORT),
+        (molecule("10x-3p-v3", "ACGGC" * 100_001), Fate.TOO_LONG),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_artefacts_are_named(read, fate):
+    assert [row["fate"] for row in segments(read)] == [fate]
+
+
+def test_a_broken_read_is_kept_but_not_complete():
+    (found,) = segments(JUNK + molecule("10x-3p-v3", CDNA)[:300])
+    assert (found["fate"], found["complete"]) == (PENDING, False)
+    assert CDNA.endswith(found["cdna"])
+
+
+def test_a_poly_t_with_no_adapter_names_no_droplet():
+    (found,) = segments(READ_1[-6:] + BARCODE + "GACTAGCATCGC" + "T" * 20 + flipped(CDNA) + flipped(TSO))
+    assert found["clean_barcode"] == -1
+
+
+def library(kit):
+    molecules = (molecule(kit, random_dna(200, i), random_dna(16, -i), random_dna(12, 1000 + i)) for i in range(1, 120))
+    return as_column(*(misread(JUNK + bases, 0.05, i) for i, bases in enumerate(molecules)))
+
+
+@pytest.mark.parametrize("kit", UMI_LENGTHS)
+def test_the_kit_is_detected(kit):
+    assert detect_layout(library(kit), "auto", "reads").name == kit
+
+
+def test_a_wrong_kit_and_trimmed_reads_are_refused():
+    with pytest.raises(InputError, match=r"given as 10x-5p-v2.*look like 10x-3p-v3"):
+        detect_layout(library("10x-3p-v3"), "10x-5p-v2", "reads")
+    with pytest.raises(InputError, match="trimming off"):
+        detect_layout(as_column(*(random_dna(500, i) for i in range(50))), "auto", "reads")

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+from isoweave.errors import InputError
+from isoweave.run.settings import Sample
+from isoweave.run.sheet import list_samples
+
+BASE = Path("/data")
+EXPECTED = (
+    Sample(name="007", reads=(BASE / "a 1.fq", Path("/abs/a2.fq")), kit="10x-3p-v3", cells=BASE / "cells.txt"),
+    Sample(name="Müller", reads=(BASE / "b.fq",)),
+)
+CLEAN = "sample,reads,kit,cells\n007,a 1.fq,10x-3p-v3,\nMüller,b.fq,,\n007,/abs/a2.fq,auto,cells.txt\n"
+
+
+def samples_in(tmp_path, text, encoding="utf-8", kit=None, cells=None):
+    (tmp_path / "s.csv").write_text(text, encoding, newline="")
+    return list_samples(tmp_path / "s.csv", [], kit, None, cells, BASE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", " , "),
+        "# my run\n\n" + CLEAN.replace("\n", ",,\n") + ",,,\n\n",
+        CLEAN.replace("sample,reads", '"Sample","READS"').replace("a 1.fq", '"a 1.fq"').replace("3p-v3", "3P-V3"),
+        CLEAN.replace("cells\n", "cells,condition,groups,my notes\n"),
+    ],
+)
+def test_sheets_as_people_save_them(tmp_path, text):
+    assert samples_in(tmp_path, text) == EXPECTED
+
+
+def test_options_fill_in_what_a_sample_leaves_empty(tmp_path):
+    assert [sample.kit for sample in samples_in(tmp_path, CLEAN, kit="10x-5p-v2")] == ["10x-3p-v3", "10x-5p-v2"]
+    with pytest.raises(InputError, match="same cells"):
+        samples_in(tmp_path, CLEAN, cells=Path("cells.txt"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "'sample' is missing"),
+        ("sample,reads\n", "no samples"),
+        ("sample,reads,barcodelist\na,b,c\n", "Rename it to 'barcode_list'"),
+        ("sample,reads,reads\na,b,c\n", "twice"),
+        ("sample,reads\na,b\nc,\n", "line 3: 'reads' is empty"),
+        ("sample,reads\na,b,c\n", "line 2: there are more values"),
+        ("sample,reads\na,b\nc,./b\n", "line 3: .*given before"),
+        ("sample,reads\n../a,b\n", "line 2: .*folder"),
+        ("sample,reads\ncatalogue.gtf,b\n", "line 2: .*folder"),
+        ("sample,reads\na,b\nA,c\n", "line 3: 'sample'"),
+        ("sample,reads,kit\na,b,10x-3p-v3\na,c,10x-5p-v2\n", "line 3: 'kit'"),
+        ("sample,reads,kit\na,b,dropseq\n", "line 2: There is no kit"),
+        ("sample,reads,short_1\na,b,c\n", "line 2: .*'short_1'"),
+    ],
+)
+def test_a_bad_sheet_is_explained(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        samples_in(tmp_path, text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_other_encodings_are_named(tmp_path, encoding):
+    with pytest.raises(InputError, match="UTF-8"):
+        samples_in(tmp_path, CLEAN, encoding)
