@@ -20,7 +20,7 @@ process SPLIT {
     val chunk_mb
 
     output:
-    tuple val(meta), path('chunks/*', arity: '1..*'), optional: true
+    tuple val(meta), path('chunks/*'), optional: true
 
     script:
     """
