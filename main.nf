@@ -72,7 +72,7 @@ workflow INPUTS {
 workflow {
     checkParams()
     def bam = params.bam
-    def gene_blocks = 4
+    def shards_per_gene_block = 64
     def most_bam_pieces = 128
 
     INPUTS()
@@ -95,7 +95,11 @@ workflow {
     COLLAPSE(shards_ch.combine(gathered(ROUTE.out.routed).join(library_ch), by: 0), index_ch, bam)
 
     // Gather by block of genes, over all samples.
-    CORRECT((0..<gene_blocks).toList(), gene_blocks, COLLAPSE.out.attributions.collect(sort: true), index_ch)
+    blocks_ch = shards_ch.count().flatMap { shards ->
+        def blocks = 1 + shards.intdiv(shards_per_gene_block)
+        (0..<blocks).collect { block -> [block, blocks] }
+    }
+    CORRECT(blocks_ch, COLLAPSE.out.attributions.collect(sort: true), index_ch)
     MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), CORRECT.out.collect(sort: true), index_ch)
 
     // Gather by sample.

@@ -52,9 +52,10 @@ process CALL_CELLS {
     tuple val(meta), env('SHARDS'), emit: shards
 
     script:
+    // Each task starts Python anew, so shards are larger than those of `isoweave run`.
     """
     SHARDS=\$(isoweave stage call-cells --tallies tallies --library library ${option('sample', meta.name)} \\
-        ${option('shards', shards)} --out droplets.arrow)
+        ${option('shards', shards)} --shard-size 250000 --out droplets.arrow)
     """
 }
 

@@ -20,8 +20,7 @@ process COLLAPSE {
 
 process CORRECT {
     input:
-    each block
-    val blocks
+    tuple val(block), val(blocks)
     path attributions, stageAs: 'attributions/?/*'
     path index, stageAs: 'index'
 

@@ -23,7 +23,6 @@ from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column, files_in, gather, notes, read_table, write_parts, write_table
 
 MOST_CDNAS = 2**31 - 1
-_CDNAS_PER_SHARD = 40_000
 _MOST_SHARDS = 1024
 
 
@@ -54,8 +53,8 @@ def _total_tally(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     return words, counts
 
 
-def call_cells(tallies: Path, library: Path, sample: str, shards: int, out: Path) -> int:
-    """List the droplets, say which are cells, and give each a shard. With `shards` 0, their number follows the data."""
+def call_cells(tallies: Path, library: Path, sample: str, shards: int, out: Path, shard_size: int = 40_000) -> int:
+    """List the droplets, say which are cells, and give each a shard. With `shards` 0, one has `shard_size` cDNAs."""
     paths = files_in(tallies)
     sizes = [notes(read_table(path)) for path in paths]
     firsts = np.cumsum([0, *(size["cdnas"] for size in sizes)]).tolist()
@@ -74,7 +73,7 @@ def call_cells(tallies: Path, library: Path, sample: str, shards: int, out: Path
             else f"Sample {sample}: none of the {len(known)} barcodes given as cells is in the reads. "
             "Give the cells of this sample, or none."
         )
-    shards = shards or min(_MOST_SHARDS, -(-firsts[-1] // _CDNAS_PER_SHARD))
+    shards = shards or min(_MOST_SHARDS, -(-firsts[-1] // shard_size))
     before = np.cumsum(droplets.counts) - droplets.counts
     table = {"barcode": droplets.barcodes, "count": droplets.counts, "is_cell": droplets.is_cell}
     write_table(

@@ -8,7 +8,7 @@ from pathlib import Path
 from isoweave.errors import InputError
 from isoweave.reference.manifest import check_sources
 from isoweave.run.pool import Pool, Progress, together
-from isoweave.run.settings import GENE_BLOCKS, MOST_BAM_PIECES, Bam, Sample, Settings, require_files
+from isoweave.run.settings import MOST_BAM_PIECES, SHARDS_PER_GENE_BLOCK, Bam, Sample, Settings, require_files
 
 SUMMARY = "summary.json"
 
@@ -120,7 +120,8 @@ async def _run(settings: Settings, scratch: Path, progress: Progress) -> None:
         (scratch / "attributions").mkdir()
         await together(run.collapse() for run in runs)
         folders = {"attributions": scratch / "attributions", "corrections": scratch / "corrections", "index": index}
-        await together(pool.run("correct", block=block, blocks=GENE_BLOCKS, **folders) for block in range(GENE_BLOCKS))
+        blocks = 1 + sum(run.shards for run in runs) // SHARDS_PER_GENE_BLOCK
+        await together(pool.run("correct", block=block, blocks=blocks, **folders) for block in range(blocks))
         await together([*(run.count() for run in runs), pool.run("catalogue", index=index, out=scratch / "results")])
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from isoweave.errors import InputError
 
 CHUNK_MB = 48.0
-GENE_BLOCKS = 4
+SHARDS_PER_GENE_BLOCK = 64
 MOST_BAM_PIECES = 128
 
 
