@@ -8,9 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import measure
-
 from isoweave.simulate.scoring import score_sample
+from measure import measure
 
 ROOT = Path(__file__).resolve().parent.parent
 ISOWEAVE = [sys.executable, "-m", "isoweave"]

@@ -1,23 +1,22 @@
 import gzip
 
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drawing import dna, lists, word
+from drawing import calls, dna, lists, word
 from isoweave.errors import InputError
 from isoweave.formats.barcodes import read_barcodes
 from isoweave.formats.fasta import read_fasta
-from isoweave.formats.fastq import read_fastq
-from isoweave.formats.gtf import read_exons
+from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged
 
 RECORD = "@a\nACGT\n+\nIIII\n"
-EXON = 'chr1\t.\texon\t11\t20\t.\t+\t.\tgene_id "g"; transcript_id "t";\n'
 
 
 def fastq_records(path, block=1000):
-    tables = list(read_fastq(path, block))
+    tables = list(read_reads(path, block))
     return [
         pair
         for table in tables
@@ -90,36 +89,6 @@ def test_a_bad_barcode_list_is_refused(tmp_path, text, message):
         read_barcodes(tmp_path / "list", 8)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        EXON,
-        "\ufeff#!genome x\r\n" + EXON.replace("\n", "\r\n\r\n"),
-        EXON.replace("exon", "CDS") + EXON.replace('"', ""),
-        EXON.replace("gene_id", 'ref_gene_id "other"; gene_id'),
-    ],
-)
-def test_gtf_as_people_save_it(tmp_path, text):
-    (tmp_path / "a.gtf").write_text(text, newline="")
-    assert read_exons(tmp_path / "a.gtf").drop("line").rows() == [("chr1", "+", 10, 20, "g", None, "t")]
-
-
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        (EXON.replace("\t", " "), "nine"),
-        (EXON.replace("11", "21"), "start"),
-        (EXON.replace("11", "x"), "start"),
-        (EXON.replace("+", "1"), "strand"),
-        (EXON.replace('gene_id "g"; transcript_id "t"', "Parent=t"), "lacks"),
-    ],
-)
-def test_a_bad_gtf_line_is_named(tmp_path, line, cause):
-    (tmp_path / "a.gtf").write_text("#\n" + EXON + line)
-    with pytest.raises(InputError, match=f"a.gtf, line 3: .*{cause}"):
-        read_exons(tmp_path / "a.gtf")
-
-
 def test_fasta(tmp_path):
     (tmp_path / "a.fa").write_text(">one first\r\nAC\r\ngtR\r\n>empty\r\n>two\r\nT")
     assert [(name, codes.tolist()) for name, codes in read_fasta(tmp_path / "a.fa")] == [
@@ -128,8 +97,35 @@ def test_fasta(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("text", "message"), [(">a\nA\n>a\nC\n", "sequence 2"), (EXON, "as FASTA")])
+@pytest.mark.parametrize(("text", "message"), [(">a\nA\n>a\nC\n", "sequence 2"), (RECORD, "as FASTA")])
 def test_a_bad_fasta_is_refused(tmp_path, text, message):
     (tmp_path / "a.fa").write_text(text)
     with pytest.raises(InputError, match=message):
         list(read_fasta(tmp_path / "a.fa"))
+
+
+def test_reads_from_fasta(tmp_path):
+    (tmp_path / "r.fa").write_text(">a x\nACGU\nacgn\n>b\nTT\n")
+    assert fastq_records(tmp_path / "r.fa", 5) == [
+        ("a", calls("ACGTACGN", 20).tolist()),
+        ("b", calls("TT", 20).tolist()),
+    ]
+    (tmp_path / "r.fa").write_text(">a\nACGT\n>b\nT-T\n")
+    with pytest.raises(InputError, match="record 2"):
+        fastq_records(tmp_path / "r.fa")
+
+
+def test_reads_from_bam_are_as_they_were_sequenced(tmp_path):
+    records = [
+        "a 4 * 0 0 * * 0 0 ACG %::",
+        "b 16 c 1 0 3M * 0 0 AAC %::",
+        "b 2048 c 1 0 1M * 0 0 A :",
+        "c 4 * 0 0 * * 0 0 T *",
+    ]
+    (tmp_path / "r.sam").write_text("\n".join(["@SQ SN:c LN:9", *records, ""]).replace(" ", "\t"))
+    pysam.view("-b", "-o", str(tmp_path / "r.bam"), str(tmp_path / "r.sam"), catch_stdout=False)
+    expected = [("a", calls("aCG").tolist()), ("b", calls("GTt").tolist()), ("c", calls("T", 20).tolist())]
+    assert fastq_records(tmp_path / "r.bam") == expected
+    (tmp_path / "r.bam").write_bytes((tmp_path / "r.bam").read_bytes()[:-28])
+    with pytest.raises(InputError, match="cut short"):
+        fastq_records(tmp_path / "r.bam")

@@ -107,7 +107,7 @@ def test_models_form_bodies_and_loci(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("contig", "end", "message"), [("1", 200, "such as '1'.*'chr1'"), ("chr1", 1001, "line 1.*1000")]
+    ("contig", "end", "message"), [("NC_1", 200, "such as 'NC_1'.*'chr1'"), ("chr1", 1001, "line 1.*1000")]
 )
 def test_an_annotation_of_another_genome_is_refused(tmp_path, contig, end, message):
     reference = Reference(chr1=1000)

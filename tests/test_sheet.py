@@ -70,3 +70,30 @@ def test_a_bad_sheet_is_explained(tmp_path, text, message):
 def test_other_encodings_are_named(tmp_path, encoding):
     with pytest.raises(InputError, match="UTF-8"):
         samples_in(tmp_path, CLEAN, encoding)
+
+
+def reads_in(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return [str(path.relative_to(folder)) for path in list_samples(None, [folder], None, None, None, Path())[0].reads]
+
+
+def test_a_minknow_folder_gives_its_passed_reads_once(tmp_path):
+    passed = ["fastq_pass/barcode01/a_0.fastq.gz", "fastq_pass/barcode01/a_1.fastq.gz"]
+    others = "fastq_fail/barcode02/b.fastq.gz", "bam_pass/a_0.bam", "fastq_pass/barcode01/._a_0.fastq.gz", "report.html"
+    assert reads_in(tmp_path, *passed, *others) == passed
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["barcode01/a.fq", "barcode02/a.fq"], "barcode01 and barcode02"),
+        (["kit_barcode01.fq", "unclassified.fq"], "barcode01 and unclassified"),
+        (["a.fq", "a.bam"], "BAM and FASTQ"),
+        (["notes.txt"], "no reads"),
+    ],
+)
+def test_a_folder_that_may_be_several_samples_is_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        reads_in(tmp_path, *names)

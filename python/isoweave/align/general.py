@@ -27,6 +27,7 @@ from isoweave.dna import CALL_LETTERS, LETTERS
 from isoweave.ragged import Ragged, frozen
 from isoweave.reference.genome import spliced
 from isoweave.reference.index import Index
+from isoweave.reference.models import introns_of
 
 _BED = "transcripts.bed"
 _PART = f"spearfish-{spearfish.__version__}.sfg"
@@ -161,10 +162,8 @@ def _place_read(index: Index, calls: np.ndarray, barcode_first: bool) -> list[Pl
 
 @functools.lru_cache(maxsize=1)
 def _short_introns(folder: Path) -> np.ndarray:
-    models = Index(folder).models
-    gaps = models.exons[1:-1].reshape(-1, 2)
-    inside = np.isin(2 * np.arange(1, len(gaps) + 1), models.exon_offsets, invert=True)
-    return np.unique(gaps[inside & (gaps[:, 1] - gaps[:, 0] <= _SHORT_INTRON[1])], axis=0)
+    introns = introns_of(Index(folder).models)
+    return np.unique(introns[introns[:, 1] - introns[:, 0] <= _SHORT_INTRON[1]], axis=0)
 
 
 def _with_short_introns(index: Index, calls: np.ndarray, place: Placement) -> np.ndarray:

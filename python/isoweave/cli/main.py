@@ -18,7 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 Outdir = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
 Threads = Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all")]
-_FASTA, _GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF, plain or compressed."
+_FASTA, _GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
 
 
 def _show_version(asked: bool) -> None:
@@ -46,6 +46,9 @@ def _run_and_report(settings: Settings) -> None:
             f"{sample.name}: kit {found['kit']}, {found['cells']:,} cells, {found['molecules']:,} molecules from "
             f"{found['read_fates']['counted']:,} of {found['reads']:,} reads. Results: {settings.outdir / sample.name}"
         )
+    if renamed := list(found["renamed_sequences"].items()):
+        note = "Note: {} annotated sequences were matched to the genome's names, such as {} to {}."
+        typer.echo(note.format(len(renamed), *renamed[0]), err=True)
     if missing := found["transcripts_not_in_genome"]:
         typer.echo(f"Note: {missing:,} transcripts lie on sequences that the genome lacks, and count 0.", err=True)
 
@@ -54,7 +57,10 @@ def _run_and_report(settings: Settings) -> None:
 def run(
     outdir: Outdir,
     sheet: Annotated[Path | None, typer.Option("--input", help="A sample sheet.")] = None,
-    reads: Annotated[list[Path] | None, typer.Option(help="One sample's FASTQ. Repeat it for more files.")] = None,
+    reads: Annotated[
+        list[Path] | None,
+        typer.Option(help="One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."),
+    ] = None,
     fasta: Annotated[Path | None, typer.Option(help=_FASTA)] = None,
     gtf: Annotated[Path | None, typer.Option(help=_GTF)] = None,
     index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,

@@ -11,12 +11,13 @@ from isoweave.demux.segment import segment_reads
 from isoweave.errors import InputError
 from isoweave.fates import PENDING
 from isoweave.formats.barcodes import read_barcodes
-from isoweave.formats.fastq import read_fastq
+from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged
 from isoweave.tables import column, read_table, write_table
 
 _FIRST_READS = 1500
 _ENOUGH = 100  # reads to judge by
+_FILES_CHECKED = 30  # a basecaller may write thousands
 _BLOCK = 1 << 22  # bytes
 # Of cleanly read barcodes. Vendor lists for different kits share up to a tenth.
 _LEAST_LISTED = 0.25
@@ -24,7 +25,7 @@ _LEAST_LISTED = 0.25
 
 def _first_reads(paths: list[Path]) -> pa.ChunkedArray:
     chunks: list[pa.Array] = []
-    for block in (block for path in paths for block in read_fastq(path, _BLOCK)):
+    for block in (block for path in paths for block in read_reads(path, _BLOCK)):
         chunks += block["calls"].chunks
         if sum(map(len, chunks)) >= _FIRST_READS:
             break
@@ -37,9 +38,9 @@ def inspect(
     """Find the kit from the first reads, and hold the other files and the barcode lists against it."""
     calls = _first_reads(reads)
     if not len(calls):
-        raise InputError(f"{reads[0]} holds no reads. Give the sample's FASTQ files.")
+        raise InputError(f"{reads[0]} holds no reads. Give the sample's files of reads.")
     layout = detect_layout(calls, kit, str(reads[0]))
-    for path in reads[1:]:
+    for path in reads[1 :: len(reads) // _FILES_CHECKED + 1]:
         later = _first_reads([path])[: 3 * _ENOUGH]
         if len(later) >= _ENOUGH and (other := detect_layout(later, kit, str(path))) != layout:
             raise InputError(

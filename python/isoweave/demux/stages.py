@@ -1,4 +1,4 @@
-"""The stages from FASTQ to cDNAs with barcodes, grouped in shards of droplets.
+"""The stages from raw reads to cDNAs with barcodes, grouped in shards of droplets.
 
 A chunk keeps its file name through the stages, and names sort in the order of the reads. A cDNA's number is its place
 in that order, and a shard is a range of the sorted barcodes. So gathered tables do not depend on the cuts.
@@ -18,7 +18,7 @@ from isoweave.demux.library import read_layout, read_list
 from isoweave.demux.segment import segment_reads
 from isoweave.errors import InputError, reconcile
 from isoweave.fates import PENDING, Fate
-from isoweave.formats.fastq import read_fastq
+from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column, files_in, gather, notes, read_table, write_parts, write_table
 
@@ -27,9 +27,9 @@ _MOST_SHARDS = 1024
 
 
 def split(reads: Path, number: int, chunk_mb: float, chunks: Path) -> None:
-    """Cut the sample's FASTQ file with this number into chunks."""
+    """Cut the sample's file of reads with this number into chunks."""
     chunks.mkdir(parents=True, exist_ok=True)
-    for piece, table in enumerate(read_fastq(reads, int(chunk_mb * 1e6))):
+    for piece, table in enumerate(read_reads(reads, int(chunk_mb * 1e6))):
         write_table(chunks / f"{number:06}-{piece:07}.arrow", table)
 
 

@@ -38,7 +38,7 @@ def _line_ends(text: np.ndarray) -> np.ndarray:
 
 
 @inner
-def _pack(letters: np.ndarray, qualities: np.ndarray, calls: np.ndarray) -> bool:
+def pack(letters: np.ndarray, qualities: np.ndarray, calls: np.ndarray) -> bool:
     """Write calls, and say whether all characters were fit. Arithmetic in place of tables lets this vectorise."""
     unfit = False
     for i in range(len(letters)):
@@ -76,7 +76,7 @@ def _parse(text: np.ndarray) -> tuple[Ragged, Ragged, int, int]:
             fault = 2
         elif ends[3] - starts[3] != length:
             fault = 3
-        elif not _pack(text[starts[1] : ends[1]], text[starts[3] : ends[3]], calls[written : written + length]):
+        elif not pack(text[starts[1] : ends[1]], text[starts[3] : ends[3]], calls[written : written + length]):
             fault = 4
         at, position = name_ends[records], used + 1
         while text[position] > _SPACE:

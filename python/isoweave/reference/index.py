@@ -1,17 +1,17 @@
 """The index folder: what isoweave works out once from a genome and its annotation. Workers map its arrays."""
 
 import json
-import shutil
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from xopen import xopen
 
+from isoweave.formats.annotation import read_exons, write_as_gtf
 from isoweave.formats.fasta import read_fasta
-from isoweave.formats.gtf import read_exons
 from isoweave.ragged import frozen
+from isoweave.reference.agreement import check_splice_sites, reconcile_names
 from isoweave.reference.genome import Contigs, lay_out, pack_genome
 from isoweave.reference.manifest import ANNOTATION, INDEX_FORMAT, MANIFEST, fingerprint, read_manifest
 from isoweave.reference.models import Features, Models, build_models, list_features
@@ -25,6 +25,7 @@ class Index:
         self.folder = folder
         manifest = read_manifest(folder)
         self.contigs = lay_out(list(manifest["contigs"]), list(manifest["contigs"].values()))
+        self.renamed: dict[str, str] = manifest["renamed"]
         self.genome = _map_genome(folder)
         self.models = Models(*map(self._array, Models._fields))
         self.seeds = Seeds(*map(self._array, Seeds._fields))
@@ -41,24 +42,36 @@ def _map_genome(folder: Path) -> np.ndarray:
     return frozen(np.memmap(folder / _GENOME, np.uint8, "r"))
 
 
-def read_reference(fasta: Path, gtf: Path, folder: Path) -> tuple[Contigs, np.ndarray, Features, Models]:
+class Reference(NamedTuple):
+    contigs: Contigs
+    genome: np.ndarray
+    features: Features
+    models: Models
+    renamed: dict[str, str]  # the genome's name for each annotated sequence that it calls otherwise
+
+
+def read_reference(fasta: Path, gtf: Path, folder: Path) -> Reference:
     """The packed genome is kept in `folder`."""
     exons = read_exons(gtf)
-    contigs = pack_genome(read_fasta(fasta), fasta, folder / _GENOME)
+    contigs, genome = pack_genome(read_fasta(fasta), fasta, folder / _GENOME), _map_genome(folder)
+    renamed = reconcile_names(exons["contig"].unique(maintain_order=True), contigs.names)
+    exons = exons.with_columns(pl.col("contig").replace(renamed))
     features = list_features(exons, contigs, gtf)
-    models = build_models(exons, features, contigs, gtf)
-    return contigs, _map_genome(folder), features, Models(*(frozen(np.ascontiguousarray(array)) for array in models))
+    models = Models(*(frozen(np.ascontiguousarray(array)) for array in build_models(exons, features, contigs, gtf)))
+    check_splice_sites(genome, models, fasta, gtf)
+    return Reference(contigs, genome, features, models, renamed)
 
 
 def write_index(fasta: Path, gtf: Path, folder: Path) -> Index:
-    contigs, genome, features, models = read_reference(fasta, gtf, folder)
+    contigs, genome, features, models, renamed = read_reference(fasta, gtf, folder)
     for name, array in (models._asdict() | build_seeds(genome, models)._asdict()).items():
         np.save(folder / f"{name}.npy", array)
     for name, table in features._asdict().items():
         table.write_parquet(folder / f"{name}.parquet")
-    with xopen(gtf, "rt", encoding="utf-8-sig", threads=0) as given, xopen(folder / ANNOTATION, "wt") as kept:
-        shutil.copyfileobj(given, kept)
+    write_as_gtf(gtf, folder / ANNOTATION, renamed)
     lengths = dict(zip(contigs.names, contigs.lengths.tolist(), strict=True))
-    manifest = {"format": INDEX_FORMAT, "fasta": fingerprint(fasta), "gtf": fingerprint(gtf), "contigs": lengths}
-    (folder / MANIFEST).write_text(json.dumps(manifest))
+    sources = {"fasta": fingerprint(fasta), "gtf": fingerprint(gtf)}
+    (folder / MANIFEST).write_text(
+        json.dumps({"format": INDEX_FORMAT, **sources, "renamed": renamed, "contigs": lengths})
+    )
     return Index(folder)

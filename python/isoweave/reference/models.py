@@ -112,3 +112,10 @@ def build_models(exons: pl.DataFrame, features: Features, contigs: Contigs, gtf:
         run_offsets(bodies["locus"].to_numpy()),
         _bounds(_spans(bodies, "locus")),
     )
+
+
+def introns_of(models: Models) -> np.ndarray:
+    """A row of donor and acceptor for each intron of each model."""
+    within = np.ones(len(models.exons) // 2 + 1, bool)
+    within[models.exon_offsets // 2] = False
+    return models.exons[1:-1].reshape(-1, 2)[within[1:-1]]

@@ -133,6 +133,7 @@ def write_summary(
         "read_fates": _named(FATE_NAMES, of_reads),
         "cdna_fates": _named(FATE_NAMES, of_cdnas),
         "cdnas_aligned_by": {"annotation": judge.first_tier, "spearfish": int(in_molecules) - judge.first_tier},
+        "renamed_sequences": reference.renamed,
         "transcripts_not_in_genome": int((~reference.features.transcripts["placed"]).sum()),
     }
     (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from isoweave.demux.layout import AUTO, preset
 from isoweave.errors import InputError, reading
+from isoweave.run.folders import find_reads
 from isoweave.run.settings import Sample
 
 _COLUMNS = "sample", "reads", "kit", "barcode_list", "cells"
@@ -55,7 +56,7 @@ def _read_rows(sheet: Path) -> list[Row]:
             (f"{sheet}, line {line}", {name: value for name, value in zip(header, fields, strict=False) if value})
         )
     if not rows:
-        raise InputError(f"{sheet} lists no samples. Add a line for each FASTQ file.")
+        raise InputError(f"{sheet} lists no samples. Add a line for each file of reads.")
     return rows
 
 
@@ -83,11 +84,12 @@ def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
     seen: dict[Path, str] = {}
     for where, values in rows:
         _check_row(where, values)
-        key, path = values["sample"].casefold(), base / Path(values["reads"]).expanduser()
-        if path.resolve() in seen:
-            raise InputError(f"{where}: {path} was given before ({seen[path.resolve()]}). List each file once.")
-        seen[path.resolve()] = where
-        files.setdefault(key, []).append(path)
+        key = values["sample"].casefold()
+        for path in find_reads(base / Path(values["reads"]).expanduser()):
+            if path.resolve() in seen:
+                raise InputError(f"{where}: {path} was given before ({seen[path.resolve()]}). List each file once.")
+            seen[path.resolve()] = where
+            files.setdefault(key, []).append(path)
         known = facts.setdefault(key, {})
         for name, value in values.items():
             if name == "kit" and (value := value.lower()) == AUTO:
@@ -113,7 +115,7 @@ def list_samples(
 ) -> tuple[Sample, ...]:
     """Paths in the sheet are relative to `base`. Options stand in for the columns that a sample leaves empty."""
     if bool(sheet) == bool(reads):
-        raise InputError("Give either a sample sheet with --input, or one sample's FASTQ with --reads.")
+        raise InputError("Give either a sample sheet with --input, or one sample's reads with --reads.")
     if kit and kit.lower() != AUTO:
         preset(kit)
     rows = _read_rows(sheet) if sheet else [("--reads", {"sample": "sample", "reads": str(path)}) for path in reads]

@@ -104,7 +104,7 @@ def simulate_library(outdir: Path, recipe: Recipe, fasta: Path | None = None, gt
             raise InputError(f"{outdir} has a genome.fa or genes.gtf that would be overwritten. Choose another folder.")
         write_reference(fasta, gtf, recipe.genes, rng)
     with tempfile.TemporaryDirectory(dir=outdir) as scratch:
-        _, genome, (genes, transcripts), models = read_reference(fasta, gtf, Path(scratch))
+        _, genome, (genes, transcripts), models, _ = read_reference(fasta, gtf, Path(scratch))
         if transcript_lengths(models).max() < SHORTEST_TRANSCRIPT:
             raise InputError(
                 f"{gtf} has no transcript of {SHORTEST_TRANSCRIPT} bases or more. Give a fuller annotation."

@@ -1,0 +1,71 @@
+"""Long reads in any of the forms that instruments and basecallers write."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import dnaio
+import numpy as np
+import pyarrow as pa
+import pysam
+from xopen import xopen
+
+from isoweave.errors import InputError, reading
+from isoweave.formats.fastq import pack, read_fastq
+from isoweave.ragged import Ragged
+
+_ASSUMED_QUALITY = chr(33 + 20)  # where there are none. The aligner learns how far off this is.
+
+Record = tuple[str, str, str | None]  # name, bases, and qualities as FASTQ has them
+
+
+def _fasta_records(path: Path) -> Iterator[Record]:
+    with reading(path), xopen(path, "rb", threads=0) as file:
+        for record in dnaio.FastaReader(file):
+            yield record.id, record.sequence, None
+
+
+def _bam_records(path: Path) -> Iterator[Record]:
+    """Each read once, as it was sequenced."""
+    pysam.set_verbosity(0)
+    with reading(path), pysam.AlignmentFile(str(path), check_sq=False) as bam:
+        for record in bam.fetch(until_eof=True):
+            if not (record.is_secondary or record.is_supplementary):
+                qualities = record.query_qualities_str
+                forward = qualities[::-1] if qualities and record.is_reverse else qualities
+                yield record.query_name or "", record.get_forward_sequence() or "", forward
+
+
+def _as_table(records: list[Record], path: Path, earlier: int) -> pa.Table:
+    names, bases, qualities = zip(*records, strict=True)
+    filled = (given or _ASSUMED_QUALITY * len(own) for own, given in zip(bases, qualities, strict=True))
+    letters, scores = (
+        np.frombuffer(bytearray("".join(text), "ascii", "replace"), np.uint8) for text in (bases, filled)
+    )
+    calls = Ragged.from_lengths(np.empty(len(letters), np.uint8), np.array(list(map(len, bases))))
+    if not pack(letters, scores, calls.values):
+        number = next((i for i, own in enumerate(bases) if re.search("[^A-Za-z]", own)), 0)
+        raise InputError(f"{path}, record {earlier + number + 1}: it holds a character that is no base. Remove it.")
+    return pa.table({"read": pa.array(names, pa.large_string()), "calls": calls.to_binary()})
+
+
+def _in_blocks(records: Iterable[Record], path: Path, block_bytes: int) -> Iterator[pa.Table]:
+    block: list[Record] = []
+    size = earlier = 0
+    for record in records:
+        block.append(record)
+        size += len(record[0]) + 2 * len(record[1])
+        if size >= block_bytes:
+            yield _as_table(block, path, earlier)
+            block, size, earlier = [], 0, earlier + len(block)
+    if block:
+        yield _as_table(block, path, earlier)
+
+
+def read_reads(path: Path, block_bytes: int) -> Iterator[pa.Table]:
+    """Tables of `read` and `calls` from FASTQ, FASTA or BAM, each worth about `block_bytes` of FASTQ text."""
+    with reading(path), xopen(path, "rb", threads=0) as file:
+        start = file.read(4)
+    if start == b"BAM\1":
+        return _in_blocks(_bam_records(path), path, block_bytes)
+    return _in_blocks(_fasta_records(path), path, block_bytes) if start[:1] == b">" else read_fastq(path, block_bytes)
