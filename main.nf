@@ -16,6 +16,14 @@ def location(path) {
     return path ? existing(path).toUriString() : null
 }
 
+def readJson(path) {
+    return new groovy.json.JsonSlurper().parseText(path.getText('UTF-8'))
+}
+
+def isLayoutFile(kit) {
+    return kit.toString().toLowerCase().endsWith('.toml')
+}
+
 // [meta, file] to [meta, files], in an order that a resumed run finds again.
 def gathered(files_ch) {
     return files_ch.groupTuple().map { meta, files -> [meta, files.sort(false) { path -> path.name }] }
@@ -40,9 +48,11 @@ workflow INPUTS {
     def given = [
         'base': (sheet ? sheet.parent : launchDir).toUriString(),
         'reads': location(params.reads),
-        'kit': params.kit,
+        'kit': isLayoutFile(params.kit) ? location(params.kit) : params.kit,
         'barcode-list': location(params.barcode_list),
         'cells': location(params.cells),
+        'positions': location(params.positions),
+        'groups': location(params.groups),
     ]
     if (simulated) {
         library_ch = SIMULATE()
@@ -58,10 +68,11 @@ workflow INPUTS {
         index_ch = INDEX(existing(params.fasta), existing(params.gtf))
     }
     samples_ch = PLAN(sheet, given_ch)
-        .flatMap { plan -> new groovy.json.JsonSlurper().parseText(plan.text) }
+        .flatMap { plan -> readJson(plan) }
         .map { sample ->
             def meta = [name: sample.name, kit: sample.kit]
-            [meta, sample.reads.collect { path -> existing(path) }, existing(sample.barcode_list), existing(sample.cells)]
+            def others = [isLayoutFile(sample.kit) ? sample.kit : null, sample.barcode_list, sample.cells, sample.positions, sample.groups]
+            [meta, sample.reads.collect { path -> existing(path) }] + others.collect { path -> existing(path) }
         }
 
     emit:
@@ -77,17 +88,21 @@ workflow {
 
     INPUTS()
     index_ch = INPUTS.out.index_ch
-    library_ch = INSPECT(INPUTS.out.samples_ch)
 
-    // Scatter by chunk of reads, once the sample has passed inspection.
-    files_ch = INPUTS.out.samples_ch
-        .join(library_ch)
-        .flatMap { meta, reads, _list, _cells, _library -> reads.withIndex().collect { path, number -> [meta, number, path] } }
+    // Reads with several sample indexes become a sample for each.
+    found_ch = INSPECT(INPUTS.out.samples_ch)
+        .transpose()
+        .combine(INPUTS.out.samples_ch.map { row -> [row[0], row[1]] }, by: 0)
+        .map { _meta, library, reads -> [[name: readJson(library.resolve('library.json')).sample], library, reads] }
+    library_ch = found_ch.map { meta, library, _reads -> [meta, library] }
+
+    // Scatter by chunk of reads.
+    files_ch = found_ch.flatMap { meta, _library, reads -> reads.withIndex().collect { path, number -> [meta, number, path] } }
     SEGMENT(SPLIT(files_ch, params.chunk_mb.toString()).transpose().combine(library_ch, by: 0))
     CALL_CELLS(gathered(SEGMENT.out.tallies).join(library_ch), params.shards.toString())
     droplets_ch = CALL_CELLS.out.droplets
     facts_ch = library_ch.join(droplets_ch)
-    ROUTE(SEGMENT.out.segments.combine(facts_ch, by: 0))
+    ROUTE(SEGMENT.out.segments.combine(facts_ch, by: 0), index_ch)
 
     // Scatter by shard of cells.
     counts_ch = CALL_CELLS.out.shards.map { meta, text -> [meta, text.trim().toInteger()] }
@@ -104,7 +119,7 @@ workflow {
 
     // Gather by sample.
     places_ch = gathered(MATCH.out.places)
-    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(droplets_ch), index_ch)
+    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(facts_ch), index_ch)
     finished_ch = MATRICES(counted_ch.join(facts_ch), index_ch)
     if (bam != 'none') {
         pieces_ch = counts_ch.flatMap { meta, count ->
@@ -119,5 +134,5 @@ workflow {
     // The summary marks a finished sample, so it comes last.
     ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
     SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), index_ch)
-    CATALOGUE(index_ch)
+    CATALOGUE(SUMMARY.out.count().map { samples -> samples ?: error('No sample has anything to count. See the notes above.') }.combine(index_ch).map { row -> row[1] })
 }

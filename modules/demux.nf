@@ -1,16 +1,19 @@
 include { fileOption ; option } from './shell'
 
 process INSPECT {
+    debug true
+
     input:
-    tuple val(meta), path(reads, stageAs: 'reads??????/*'), path(barcode_list, stageAs: 'barcode-list/*'), path(cells, stageAs: 'cells/*')
+    tuple val(meta), path(reads, stageAs: 'reads??????/*'), path(layout, stageAs: 'kit/*'), path(barcode_list, stageAs: 'barcode-list/*'), path(cells, stageAs: 'cells/*'), path(positions, stageAs: 'positions/*'), path(groups, stageAs: 'groups/*')
 
     output:
-    tuple val(meta), path('library')
+    tuple val(meta), path('libraries/*')
 
     script:
+    def tables = ['barcode-list': barcode_list, 'cells': cells, 'positions': positions, 'groups': groups]
     """
-    isoweave stage inspect reads*/* ${option('kit', meta.kit)} \\
-        ${fileOption('barcode-list', barcode_list)} ${fileOption('cells', cells)} --out library
+    isoweave stage inspect reads*/* ${option('sample', meta.name)} ${fileOption('kit', layout) ?: option('kit', meta.kit)} \\
+        ${tables.collect { name, staged -> fileOption(name, staged) }.join(' ')} --out libraries
     """
 }
 
@@ -30,7 +33,7 @@ process SPLIT {
 
 process SEGMENT {
     input:
-    tuple val(meta), path(chunk), path(library)
+    tuple val(meta), path(chunk), path(library, stageAs: 'library')
 
     output:
     tuple val(meta), path('segments/*'), emit: segments
@@ -44,7 +47,7 @@ process SEGMENT {
 
 process CALL_CELLS {
     input:
-    tuple val(meta), path(tallies, stageAs: 'tallies/*'), path(library)
+    tuple val(meta), path(tallies, stageAs: 'tallies/*'), path(library, stageAs: 'library')
     val shards
 
     output:
@@ -54,14 +57,14 @@ process CALL_CELLS {
     script:
     // Each task starts Python anew, so shards are larger than those of `isoweave run`.
     """
-    SHARDS=\$(isoweave stage call-cells --tallies tallies --library library ${option('sample', meta.name)} \\
-        ${option('shards', shards)} --shard-size 250000 --out droplets.arrow)
+    SHARDS=\$(isoweave stage call-cells --tallies tallies --library library ${option('shards', shards)} --shard-size 250000 --out droplets.arrow)
     """
 }
 
 process ROUTE {
     input:
-    tuple val(meta), path(chunk), path(library), path(droplets)
+    tuple val(meta), path(chunk), path(library, stageAs: 'library'), path(droplets)
+    path index, stageAs: 'index'
 
     output:
     tuple val(meta), path('routed/*'), emit: routed
@@ -69,6 +72,7 @@ process ROUTE {
 
     script:
     """
-    isoweave stage route --chunk ${chunk} --library library --droplets ${droplets} --routed routed --ledgers ledgers
+    isoweave stage route --chunk ${chunk} --library library --droplets ${droplets} --index index \\
+        --routed routed --ledgers ledgers
     """
 }

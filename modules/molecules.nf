@@ -1,8 +1,6 @@
-include { option } from './shell'
-
 process COLLAPSE {
     input:
-    tuple val(meta), val(shard), path(routed, stageAs: 'routed/*'), path(library)
+    tuple val(meta), val(shard), path(routed, stageAs: 'routed/*'), path(library, stageAs: 'library')
     path index, stageAs: 'index'
     val bam
 
@@ -52,7 +50,7 @@ process MATCH {
 
 process QUANTIFY {
     input:
-    tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(droplets)
+    tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets)
     path index, stageAs: 'index'
 
     output:
@@ -61,6 +59,6 @@ process QUANTIFY {
     script:
     """
     isoweave stage quantify --places places --options options --index index --droplets ${droplets} \\
-        ${option('sample', meta.name)} --out counted
+        --library library --out counted
     """
 }

@@ -6,7 +6,7 @@ process MATRICES {
     publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
 
     input:
-    tuple val(meta), path(counted), path(library), path(droplets)
+    tuple val(meta), path(counted), path(library, stageAs: 'library'), path(droplets)
     path index, stageAs: 'index'
 
     output:
@@ -21,7 +21,7 @@ process MATRICES {
 
 process BAM_PIECE {
     input:
-    tuple val(meta), val(piece), val(pieces), path(alignments, stageAs: 'alignments/*'), path(places, stageAs: 'places/*'), path(counted), path(library), path(droplets)
+    tuple val(meta), val(piece), val(pieces), path(alignments, stageAs: 'alignments/*'), path(places, stageAs: 'places/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
     path index, stageAs: 'index'
     val bam
 
@@ -55,7 +55,7 @@ process SUMMARY {
     publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
 
     input:
-    tuple val(meta), path(ledgers, stageAs: 'ledgers/*'), path(members, stageAs: 'members/*'), path(counted), path(library), path(droplets)
+    tuple val(meta), path(ledgers, stageAs: 'ledgers/*'), path(members, stageAs: 'members/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
     path index, stageAs: 'index'
 
     output:
@@ -64,7 +64,7 @@ process SUMMARY {
     script:
     """
     isoweave stage summary --ledgers ledgers --members members --counted counted --index index --library library \\
-        --droplets ${droplets} ${option('sample', meta.name)} ${option('out', "results/${meta.name}")}
+        --droplets ${droplets} ${option('out', "results/${meta.name}")}
     """
 }
 

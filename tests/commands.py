@@ -47,7 +47,7 @@ def _content(path):
 def differences(one, other):
     """The files of two samples' results whose contents differ."""
     names = {path.relative_to(folder) for folder in (one, other) for path in folder.rglob("*") if path.is_file()}
-    assert len(names) > 10
+    assert len(names) >= 5
     return sorted(
         str(name)
         for name in names

@@ -1,14 +1,16 @@
 """Both tiers, on a reference that has each hard case. Bounds in the tests are on the contig's forward strand."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drawing import Reference, misread, random_dna, reads_of
+from drawing import Reference, flipped, misread, random_dna, reads_of
 from isoweave.align import general
 from isoweave.align.annotated import Tolerance, align_annotated, calibrate
 from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, blocks_of
+from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
 from isoweave.dna import decode
 from isoweave.ragged import Ragged, frozen
@@ -66,6 +68,10 @@ def places(placements, index):
     return sorted(found)
 
 
+def place(*sequences, index):
+    return place_reads(pa.table({"calls": reads_of(*sequences).to_binary()}), index, TOLERANCE, False)
+
+
 def first_tier(bases, index):
     return align_annotated(reads_of(bases), index, TOLERANCE)
 
@@ -76,16 +82,16 @@ def last_tier(bases, index, barcode_first=False):
 
 def edits_in(bases, placements, index):
     """Counted by walking the CIGAR along the genome."""
-    place, position, edits = 0, placements["start"][0].as_py(), 0
+    at, position, edits = 0, placements["start"][0].as_py(), 0
     for operation in placements["cigar"][0].as_py():
         kind, length = operation & 15, operation >> 4
         if kind == MATCH:
             genome = decode(spliced(index.genome, frozen(np.array([position, position + length]))))
-            edits += sum(a != b for a, b in zip(bases[place : place + length].upper(), genome, strict=True))
+            edits += sum(a != b for a, b in zip(bases[at : at + length].upper(), genome, strict=True))
         edits += length * (kind in (INSERTION, DELETION))
-        place += length * (kind in (MATCH, INSERTION, CLIP))
+        at += length * (kind in (MATCH, INSERTION, CLIP))
         position += length * (kind in (MATCH, DELETION, INTRON))
-    assert place == len(bases)
+    assert at == len(bases)
     return edits
 
 
@@ -140,13 +146,13 @@ def test_pre_mrna_needs_no_general_aligner(reference, index):
 
 @pytest.mark.parametrize("name", UNANNOTATED)
 def test_what_the_annotation_lacks_falls_through(reference, index, name):
-    placements, _, quick = place_reads(reads_of(reference.bases(*UNANNOTATED[name])), index, TOLERANCE, False)
-    assert (quick, places(placements, index)) == (0, [UNANNOTATED[name]])
+    placements, _, tiers = place(reference.bases(*UNANNOTATED[name]), index=index)
+    assert (tiers["annotation"], places(placements, index)) == (0, [UNANNOTATED[name]])
 
 
 def test_an_unannotated_paralogue_is_not_forced_onto_the_gene(reference, index):
-    placements, _, quick = place_reads(reads_of(reference.bases("chr2", [15_000, 15_900])), index, TOLERANCE, False)
-    assert (quick, places(placements, index)) == (0, [("chr2", [15_000, 15_900])])
+    placements, _, tiers = place(reference.bases("chr2", [15_000, 15_900]), index=index)
+    assert (tiers["annotation"], places(placements, index)) == (0, [("chr2", [15_000, 15_900])])
 
 
 def test_a_short_overhang_is_clipped(reference, index):
@@ -164,8 +170,8 @@ def test_a_chimera_goes_to_the_part_next_to_its_barcode(reference, index, barcod
 
 
 def test_random_sequence_stays_unaligned(index):
-    reads = reads_of(*(random_dna(length, length) for length in range(50, 1000, 50)), "N" * 100, "A" * 400)
-    assert not len(place_reads(reads, index, TOLERANCE, False)[0])
+    reads = (*(random_dna(length, length) for length in range(50, 1000, 50)), "N" * 100, "A" * 400)
+    assert not len(place(*reads, index=index)[0])
 
 
 def test_a_panic_costs_only_its_own_read(reference, index, monkeypatch):
@@ -177,8 +183,8 @@ def test_a_panic_costs_only_its_own_read(reference, index, monkeypatch):
         return real(index, calls, *rest)
 
     monkeypatch.setattr(general, "_placements", fragile)
-    reads = reads_of(*(reference.bases("chr2", [12_000, 12_000 + length]) for length in (400, 333, 500)))
-    placements, failed, _ = place_reads(reads, index, TOLERANCE, False)
+    reads = [reference.bases("chr2", [12_000, 12_000 + length]) for length in (400, 333, 500)]
+    placements, failed, _ = place(*reads, index=index)
     assert (placements["row"].to_pylist(), failed.tolist()) == ([0, 2], [1])
 
 
@@ -191,3 +197,23 @@ def test_tolerance_follows_how_far_qualities_are_off(reference, index):
     boastful = reads_of(*(bases.upper() for bases in honest))
     assert calibrate(boastful, index).edits > 3 * calibrate(reads_of(*honest), index).edits
     assert len(align_annotated(boastful, index, calibrate(boastful, index))) >= 40
+
+
+@pytest.mark.parametrize("name", ["plain.1", "minus.1"])
+@pytest.mark.parametrize("strand", [str, flipped])
+@pytest.mark.parametrize(("shift", "tier"), [(0, "given"), (7, "annotation"), (2_000_000, "annotation")])
+def test_a_given_alignment_is_used_if_it_fits_the_genome(reference, index, name, strand, shift, tier):
+    _, bounds, *minus = TRANSCRIPTS[name]
+    cigar = "9H" + "".join(f"{size}{'=N'[i % 2]}" for i, size in enumerate(np.diff(bounds)))
+    record = {
+        "contig": "1",
+        "position": bounds[0] + shift,
+        "reverse": bool(minus) != (strand is flipped),
+        "oriented": False,
+    }
+    cdnas = pa.table(
+        {name: [value] for name, value in record.items()} | {"calls": reads_of(strand(reference.rna(name))).to_binary()}
+    )
+    cdnas = cdnas.append_column("cigar", pa.array([cigar], pa.large_string()))
+    placements, _, tiers = place_reads(orient(cdnas, index), index, TOLERANCE, False)
+    assert (places(placements, index), tiers[tier]) == ([TRANSCRIPTS[name]], 1)

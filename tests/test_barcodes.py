@@ -1,18 +1,21 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drawing import dna, misread, random_dna, word
-from isoweave.demux import barcodes
-from isoweave.demux.barcodes import AMBIGUOUS, UNKNOWN, build_corrector, correct_barcodes
+from drawing import calls, dna, misread, random_dna, word
+from isoweave.demux import barcodes, likelihood
+from isoweave.demux.barcodes import AMBIGUOUS, UNKNOWN, build_corrector, correct_barcodes, look_up
 from isoweave.demux.cells import call_droplets, is_slipped, strongest_neighbours
+from isoweave.demux.hmm import Profile
 from isoweave.demux.layout import preset
 from isoweave.demux.segment import segment_reads
-from isoweave.dna import decode
+from isoweave.dna import decode, encode
 from isoweave.ragged import Ragged
 from isoweave.tables import column
-from test_segments import CDNA, JUNK, as_column, molecule
+from test_segments import CDNA, JUNK, as_table, molecule
 
 LAYOUT = preset("10x-3p-v3")
 CELLS = {random_dna(16, i): 500 for i in range(200)}
@@ -72,11 +75,13 @@ def corrector_for(droplets):
 
 def corrected(reads, droplets):
     texts, corrector = corrector_for(droplets)
-    cdnas = segment_reads(as_column(*reads), LAYOUT)
-    found = correct_barcodes(Ragged.from_arrow(cdnas["tag"]), column(cdnas, "clean_barcode"), corrector)
-    return [texts[droplet] if droplet >= 0 else droplet for droplet in found.droplet], [
-        decode(umi & 3) for umi in found.umi
-    ]
+    cdnas = segment_reads(as_table(*reads), LAYOUT)
+    exact, umis = (
+        look_up(column(cdnas, "clean_barcode"), corrector.barcodes),
+        Ragged.from_arrow(cdnas["umi"]).to_rows().copy(),
+    )
+    found = correct_barcodes(Ragged.from_arrow(cdnas["tag"]), exact, umis, corrector)
+    return [texts[droplet] if droplet >= 0 else droplet for droplet in found], [decode(umi & 3) for umi in umis]
 
 
 def read_with(barcode):
@@ -115,7 +120,29 @@ def test_the_lookup_finds_what_a_full_search_would(cell, seed):
     text = list(CELLS)[cell]
     texts, corrector = corrector_for(CELLS)
     seen = text[:6] + misread(text[6:8], 0.6, seed) + text[8:]
-    tag = Ragged.from_arrow(segment_reads(as_column(read_with(seen)), LAYOUT)["tag"]).row(0)
+    tag = calls(("ATCT" + seen + "GACTAGCA")[:24])
     distances = [barcodes.word_distance(word(other), 16, tag, np.empty(4, np.int64)) for other in texts]
     edits, droplet = barcodes._shortlist(tag, corrector, np.zeros(len(texts), np.uint8))[0]
     assert (edits, texts[droplet]) == (min(distances), text)
+
+
+@given(dna(6, 6, "AAAAACN"), dna(10, 10, "AACac"))
+def test_the_likelihood_sums_over_all_paths(states, window):
+    bases, table = encode(states), likelihood.ODDS[:, calls(window)]
+
+    @functools.cache
+    def paths(state, used):
+        if not 0 <= used - state < 4 or not state:
+            return float(0 <= used - state < 4)
+        in_run = len(set(states[max(0, state - 5) : state]) - {"N"}) == 1 and states[:state].endswith(
+            5 * states[state - 1]
+        )
+        skip = table[likelihood.SKIP, used - 1 : used + 1].max() + likelihood.RUN_SKIP * in_run
+        emitted = paths(state - 1, used - 1) * table[bases[state - 1], used - 1]
+        return emitted + paths(state - 1, used) * skip + paths(state, used - 1) * table[likelihood.INSERT, used - 1]
+
+    odds, profile = np.empty((7, 10)), Profile(bases, 0 * bases, *np.zeros((2, 7), np.int32))
+    likelihood.load_odds(calls(window), odds)
+    assert likelihood.log_likelihood(profile, odds, np.empty(5)) == pytest.approx(
+        np.log(sum(paths(6, 6 + i) for i in range(4)))
+    )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from drawing import calls, dna, lists, word
 from isoweave.errors import InputError
-from isoweave.formats.barcodes import read_barcodes
+from isoweave.formats.barcodes import read_barcodes, read_groups, read_positions
 from isoweave.formats.fasta import read_fasta
 from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged
@@ -76,7 +76,7 @@ def test_a_cut_archive_is_refused(tmp_path):
 )
 def test_barcode_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "list").write_text(text, newline="")
-    assert read_barcodes(tmp_path / "list", 8).tolist() == [word("ACGTACGT"), word("TTTTGGGG")]
+    assert read_barcodes(tmp_path / "list", 8)["barcode"].to_list() == [word("ACGTACGT"), word("TTTTGGGG")]
 
 
 @pytest.mark.parametrize(
@@ -129,3 +129,48 @@ def test_reads_from_bam_are_as_they_were_sequenced(tmp_path):
     (tmp_path / "r.bam").write_bytes((tmp_path / "r.bam").read_bytes()[:-28])
     with pytest.raises(InputError, match="cut short"):
         fastq_records(tmp_path / "r.bam")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "barcode,in_tissue,array_row,array_col,pxl_row_in_fullres,pxl_col_in_fullres\nTTTTGGGG-1,1,0,0,4,3.5\nACGTACGT-1,1,0,2,2,1\n",
+        "TTTTGGGG-1,1,0,0,4,3.5\r\nACGTACGT-1,1,0,2,2,1\r\n",
+        "TTTTGGGG\t3.5\t4\nACGTACGT\t1\t2\n",
+        "\ufeffBarcode;X;Y\nTTTTGGGG;3,5;4\n;;\nACGTACGT;1;2\n",
+        "TTTTGGGG 3.5 4\nACGTACGT 1 2",
+    ],
+)
+def test_positions_as_people_save_them(tmp_path, text):
+    (tmp_path / "spots").write_text(text, newline="")
+    assert read_positions(tmp_path / "spots", 8).rows() == [
+        (word("ACGTACGT"), True, 1, 2),
+        (word("TTTTGGGG"), True, 3.5, 4),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","cell","type"\n"1","ACGTACGT-1","T cell, CD4"\n"2","TTTTGGGG-1","007"\n',
+        "ACGTACGT\tT cell, CD4\nTTTTGGGG\t007\nCCCCCCCC\t\n",
+        "Barcode;Group\r\nACGTACGT; T cell, CD4\r\nTTTTGGGG;007\r\n",
+    ],
+)
+def test_groups_as_people_save_them(tmp_path, text):
+    (tmp_path / "groups").write_text(text, newline="")
+    assert read_groups(tmp_path / "groups", 8).rows() == [(word("ACGTACGT"), "T cell, CD4"), (word("TTTTGGGG"), "007")]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (read_groups, "ACGTACGT,a\nACGTACGT,b\n", "line 2: an earlier line"),
+        (read_groups, "ACGTACGT\n", "line 1: there is no group"),
+        (read_positions, "ACGTACGT,1,2\nTTTTGGGG,1,\n", "line 2: a coordinate"),
+    ],
+)
+def test_a_bad_table_of_barcodes_is_refused(tmp_path, reader, text, message):
+    (tmp_path / "table").write_text(text)
+    with pytest.raises(InputError, match=message):
+        reader(tmp_path / "table", 8)

@@ -38,10 +38,18 @@ def test_a_sheet_under_the_strict_parser(demo, tmp_path):
     data, name = tmp_path / "my data", "it's $HOME; b"
     data.mkdir()
     lines = gzip.decompress((demo / "library" / "reads.fastq.gz").read_bytes()).splitlines(keepends=True)
-    for file, part in ("z 1", lines[:4000]), ("empty", []), ("a", lines[4000:8000]), ("b", lines[8000:16_000]):
+    for file, part in (
+        ("z 1", lines[:4000]),
+        ("empty", []),
+        ("none", []),
+        ("a", lines[4000:8000]),
+        ("b", lines[8000:16_000]),
+    ):
         (data / f"{file}.fq").write_bytes(b"".join(part))
     shutil.copy(demo / "library" / "truth" / "cells.tsv", data)
-    (data / "s.csv").write_text(f"sample,reads,cells\n1,z 1.fq,\n1,empty.fq,\n1,a.fq,\n{name},b.fq,cells.tsv\n")
+    (data / "s.csv").write_text(
+        f"sample,reads,cells\n1,z 1.fq,\n1,empty.fq,\n1,a.fq,\n{name},b.fq,cells.tsv\nnone,none.fq,\n"
+    )
     isoweave("index", *reference_of(demo / "library"), "--outdir", data / "index")
     options = "--input", "my data/s.csv", "--index", "my data/index", "--bam", "reads"
     isoweave("run", *options, "--outdir", "local", cwd=tmp_path)

@@ -1,8 +1,12 @@
+import itertools
+import re
+
 import polars as pl
+import pysam
 import pytest
 
 from commands import isoweave, summary_of
-from isoweave.demux.library import inspect, read_layout
+from isoweave.demux.library import inspect
 from real_reads import compare
 
 
@@ -17,10 +21,54 @@ def test_real_reads_go_from_fastq_to_matrices(real_data, tmp_path):
     assert abundance["count"].sum() > 250
 
 
-@pytest.mark.parametrize(("name", "kit"), [("ont-10x-3p-v3", "10x-3p-v3"), ("ont-10x-5p-fusions", "10x-5p-v2")])
-def test_real_kits_are_detected(real_data, tmp_path, name, kit):
-    inspect(sorted((real_data / name).glob("*.fastq.gz")), "auto", tmp_path)
-    assert read_layout(tmp_path).name == kit
+@pytest.mark.parametrize(
+    ("name", "kit"),
+    [
+        ("ont-10x-3p-v3/reads.fastq.gz", "10x-3p-v3, nanopore"),
+        ("ont-10x-5p-fusions/reads.fastq.gz", "10x-5p-v2, nanopore"),
+        ("ont-visium/reads.fastq.gz", "10x-3p-v3, nanopore"),
+        ("ont-curio/reads.fastq.gz", "curio, nanopore"),
+        ("ont-sirv/e0.fastq.gz", "ont-pcs109, nanopore"),
+        ("ont-direct-rna/reads.bam", "direct-rna, nanopore"),
+        ("ont-10x-5p-chr9/reads.bam", "tagged, nanopore"),
+        ("mas-arrays/mas15_bulk.bam", "mas15+bulk-10x-5p, pacbio, in 4 samples by their index"),
+        ("pacbio-fusions/reads.fa.gz", "trimmed-cdna, pacbio, already segmented by skera"),
+    ],
+)
+def test_real_libraries_are_detected(real_data, tmp_path, name, kit):
+    assert inspect([real_data / name], "s", "auto", tmp_path) == f"s: {kit}"
+
+
+@pytest.mark.parametrize("name", ["mas10", "mas15"])
+def test_longbows_elements_are_found(real_data, tmp_path, name):
+    isoweave("demux", "--reads", real_data / "mas-arrays" / f"{name}.longbow.bam", "--outdir", tmp_path)
+    assert summary_of(tmp_path)["kit"] == f"{name}+bulk-r1"
+    ours, found = pl.read_parquet(tmp_path / "reads.parquet"), []
+    for record in pysam.AlignmentFile(str(real_data / "mas-arrays" / f"{name}.longbow.bam"), check_sq=False):
+        adapters = [tuple(map(int, span)) for span in re.findall(r"(?:^|,)[A-R]:(\d+)-(\d+)", record.get_tag("SG"))]
+        edges = ours.filter(read=record.query_name).select("element_start", "element_end").rows()
+        for (_, last), (first, _) in itertools.pairwise(adapters):
+            found.append(any(abs(start - last - 1) <= 5 and abs(end - first) <= 5 for start, end in edges))
+    assert sum(found) >= 0.98 * len(found) > 75
+
+
+def test_iso_seqs_aligned_molecules_get_cell_rangers_barcodes(real_data, tmp_path):
+    folder = real_data / "pacbio-10x-chr19"
+    isoweave(
+        "run",
+        "--reads",
+        folder / "reads.bam",
+        "--fasta",
+        folder / "genome.fa.gz",
+        "--gtf",
+        folder / "genes.gtf.gz",
+        "--outdir",
+        tmp_path,
+    )
+    summary = summary_of(tmp_path / "sample")
+    assert summary["cells"] == 201
+    assert summary["cdnas_aligned_by"]["given"] > 5400
+    assert pl.read_parquet(tmp_path / "sample" / "reads.parquet")["barcode"][0] == "TCCGATCAGCGACTTT-1"
 
 
 @pytest.mark.parametrize("name", ["ont-10x-5p-chr9", "pacbio-10x-chr19"])

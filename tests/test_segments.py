@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from drawing import calls, dna, edit_table, flipped, misread, random_dna, reads_of, word
 from isoweave.demux import hmm
-from isoweave.demux.detect import detect_layout
+from isoweave.demux.flanks import find_anchors
 from isoweave.demux.layout import preset
-from isoweave.demux.segment import find_anchors, segment_reads
+from isoweave.demux.segment import segment_reads
 from isoweave.dna import CALL_LETTERS, fill_masks
-from isoweave.errors import InputError
 from isoweave.fates import PENDING, Fate
 
 READ_1, TSO = "CTACACGACGCTCTTCCGATCT", "AAGCAGTGGTATCAACGCAGAGTACATGGG"
@@ -29,12 +28,12 @@ def molecule(kit, cdna, barcode=BARCODE, umi="GACTAGCATCGC"):
     return head + "TTTCTTATATGGG" + cdna + "A" * 30 + flipped(TSO[:25])
 
 
-def as_column(*reads):
-    return pa.chunked_array([reads_of(*reads).to_binary()])
+def as_table(*reads):
+    return pa.table({"read": [f"r{i}" for i in range(len(reads))], "calls": reads_of(*reads).to_binary()})
 
 
 def segments(read, kit="10x-3p-v3"):
-    found = segment_reads(as_column(read), preset(kit)).to_pylist()
+    found = segment_reads(as_table(read), preset(kit)).to_pylist()
     return [row | {"cdna": CALL_LETTERS[list(row["calls"])].tobytes().decode()} for row in found]
 
 
@@ -86,7 +85,7 @@ def test_anchors_are_where_the_edit_distance_is_least(before, after, seed, rever
 def test_either_strand_gives_the_cdna_in_sense(kit, strand):
     read = JUNK + strand(molecule(kit, CDNA)) + JUNK[:10]
     (found,) = segments(read, kit)
-    assert (found["fate"], found["complete"], found["clean_barcode"], found["cdna"]) == (
+    assert (found["fate"], found["start_seen"] and found["end_seen"], found["clean_barcode"], found["cdna"]) == (
         PENDING,
         True,
         word(BARCODE),
@@ -124,27 +123,10 @@ def test_artefacts_are_named(read, fate):
 
 def test_a_broken_read_is_kept_but_not_complete():
     (found,) = segments(JUNK + molecule("10x-3p-v3", CDNA)[:300])
-    assert (found["fate"], found["complete"]) == (PENDING, False)
+    assert (found["fate"], found["start_seen"] and found["end_seen"]) == (PENDING, False)
     assert CDNA.endswith(found["cdna"])
 
 
 def test_a_poly_t_with_no_adapter_names_no_droplet():
     (found,) = segments(READ_1[-6:] + BARCODE + "GACTAGCATCGC" + "T" * 20 + flipped(CDNA) + flipped(TSO))
     assert found["clean_barcode"] == -1
-
-
-def library(kit):
-    molecules = (molecule(kit, random_dna(200, i), random_dna(16, -i), random_dna(12, 1000 + i)) for i in range(1, 120))
-    return as_column(*(misread(JUNK + bases, 0.05, i) for i, bases in enumerate(molecules)))
-
-
-@pytest.mark.parametrize("kit", UMI_LENGTHS)
-def test_the_kit_is_detected(kit):
-    assert detect_layout(library(kit), "auto", "reads").name == kit
-
-
-def test_a_wrong_kit_and_trimmed_reads_are_refused():
-    with pytest.raises(InputError, match=r"given as 10x-5p-v2.*look like 10x-3p-v3"):
-        detect_layout(library("10x-3p-v3"), "10x-5p-v2", "reads")
-    with pytest.raises(InputError, match="trimming off"):
-        detect_layout(as_column(*(random_dna(500, i) for i in range(50))), "auto", "reads")

@@ -16,7 +16,7 @@ CLEAN = "sample,reads,kit,cells\n007,a 1.fq,10x-3p-v3,\nMüller,b.fq,,\n007,/abs
 
 def samples_in(tmp_path, text, encoding="utf-8", kit=None, cells=None):
     (tmp_path / "s.csv").write_text(text, encoding, newline="")
-    return list_samples(tmp_path / "s.csv", [], kit, None, cells, BASE)
+    return list_samples(tmp_path / "s.csv", [], kit, BASE, cells=cells)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def reads_in(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    return [str(path.relative_to(folder)) for path in list_samples(None, [folder], None, None, None, Path())[0].reads]
+    return [str(path.relative_to(folder)) for path in list_samples(None, [folder], None, Path())[0].reads]
 
 
 def test_a_minknow_folder_gives_its_passed_reads_once(tmp_path):

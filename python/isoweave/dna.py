@@ -39,8 +39,17 @@ def to_words(codes: np.ndarray) -> np.ndarray:
     return words
 
 
+def reverse_words(words: np.ndarray, length: int) -> np.ndarray:
+    """Their reverse complements."""
+    result = np.zeros(len(words), np.int64)
+    for position in range(length):
+        result = result << 2 | words >> 2 * position & 3 ^ 3
+    return result
+
+
 def spell(words: np.ndarray, length: int, suffix: str = "") -> pa.Array:
-    """Words as text. Negative ones become null."""
+    """Words as text. Negative ones become null, as do those of no length."""
+    words = words if length else np.full(len(words), -1)
     letters = np.empty((len(words), length + len(suffix)), np.uint8)
     for position in range(length):
         letters[:, position] = LETTERS[words >> 2 * (length - 1 - position) & 3]

@@ -1,4 +1,4 @@
-"""The two ways in which isoweave refuses to go on."""
+"""The ways in which isoweave refuses to go on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,10 @@ from typing import SupportsInt
 
 class InputError(Exception):
     """Something the user can put right. The message names the file, the record and the remedy."""
+
+
+class EmptySample(InputError):
+    """A sample with nothing to count. It stops a run only if it has no other."""
 
 
 def reconcile(what: str, **totals: SupportsInt) -> None:

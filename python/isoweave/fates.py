@@ -12,12 +12,15 @@ class Fate(IntEnum):
     ALIGNER_FAILED = 5
     BARCODE_AMBIGUOUS = 6
     BARCODE_UNKNOWN = 7
-    TOO_SHORT = 8
-    R1_R1 = 9
-    TSO_TSO = 10
-    NO_BARCODE_ADAPTER = 11
-    NO_ADAPTER = 12
-    TOO_LONG = 13
+    OTHER_SAMPLE = 8
+    INDEX_UNKNOWN = 9
+    MISORDERED = 10
+    TOO_SHORT = 11
+    R1_R1 = 12
+    TSO_TSO = 13
+    NO_BARCODE_ADAPTER = 14
+    NO_ADAPTER = 15
+    TOO_LONG = 16
 
 
 # Of a cDNA that a later stage has yet to judge.

@@ -46,6 +46,11 @@ class Ragged(NamedTuple):
     def flat(self) -> np.ndarray:
         return self.values[self.offsets[0] : self.offsets[-1]]
 
+    def to_rows(self) -> np.ndarray:
+        """As a matrix, if all rows have one length."""
+        count = len(self.offsets) - 1
+        return self.flat().reshape(count, len(self.flat()) // max(1, count))
+
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 

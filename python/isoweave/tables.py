@@ -41,12 +41,17 @@ def read_table(path: Path, part: int = 0) -> pa.Table:
 
 
 def gather(paths: Iterable[Path], part: int = 0) -> pa.Table:
-    return pa.concat_tables(read_table(path, part) for path in paths)
+    return pa.concat_tables((read_table(path, part) for path in paths), promote_options="default")
 
 
 def column(table: pa.Table, name: str) -> np.ndarray:
     """A writable copy, so that kernels always meet one array type."""
     return np.array(table[name].to_numpy())
+
+
+def with_columns(table: pa.Table, **columns: object) -> pa.Table:
+    """With these columns added or replaced."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 def between(table: pa.Table, key: str, low: int, high: int) -> pa.Table:

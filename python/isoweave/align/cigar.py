@@ -1,7 +1,5 @@
 """Alignments as a start position and BAM's CIGAR operations, `length << 4 | kind`, in the RNA's sense."""
 
-import re
-
 import edlib
 import numpy as np
 import pyarrow as pa
@@ -12,9 +10,9 @@ from isoweave.ragged import Ragged, frozen
 from isoweave.reference.genome import spliced
 
 MATCH, INSERTION, DELETION, INTRON, CLIP = range(5)
-_KINDS = {"M": MATCH, "=": MATCH, "X": MATCH, "I": INSERTION, "D": DELETION, "N": INTRON, "S": CLIP}
+_KINDS = np.full(256, -1)  # hard clips and padding take no bases of the record, and are left out
+_KINDS[list(b"M=XIDNS")] = MATCH, MATCH, MATCH, INSERTION, DELETION, INTRON, CLIP
 _SYMBOLS = np.frombuffer(b"MIDNS", np.uint8)
-_OPERATION = re.compile(r"(\d+)(\D)")
 
 # A row for each place where a cDNA fits best. `score` is aligned bases less EDIT_COST for each edit.
 PLACEMENTS = pa.schema(
@@ -30,10 +28,6 @@ EDIT_COST = 4  # random sequence gains about two bases an edit, and the worst re
 UNIQUE = 60  # MAPQ
 
 
-def parse(text: str) -> np.ndarray:
-    return np.array([int(length) << 4 | _KINDS[kind] for length, kind in _OPERATION.findall(text)], np.int32)
-
-
 @inner
 def push(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
     """Add an operation to the `count` that there are, and return the new count."""
@@ -44,6 +38,28 @@ def push(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
         return count
     cigar[count] = length << 4 | kind
     return count + 1
+
+
+@kernel
+def parse_all(texts: Ragged, backwards: np.ndarray) -> Ragged:
+    values, offsets = np.empty(texts.offsets[-1] - texts.offsets[0], np.int32), np.zeros(len(backwards) + 1, np.int64)
+    for row in range(len(backwards)):
+        cigar, count, length = values[offsets[row] :], 0, 0
+        for letter in texts.values[texts.offsets[row] : texts.offsets[row + 1]]:
+            if 48 <= letter <= 57:
+                length = 10 * length + (letter - 48)
+            else:
+                count, length = push(cigar, count, _KINDS[letter], length * (_KINDS[letter] >= 0)), 0
+        for i in range(count // 2 * backwards[row]):
+            cigar[i], cigar[count - 1 - i] = cigar[count - 1 - i], cigar[i]
+        offsets[row + 1] = offsets[row] + count
+    return Ragged(values[: offsets[-1]], offsets)
+
+
+def parse(text: str) -> np.ndarray:
+    return parse_all(
+        Ragged(np.frombuffer(text.encode(), np.uint8), frozen(np.array([0, len(text)]))), np.zeros(1, bool)
+    ).values
 
 
 @inner

@@ -1,27 +1,38 @@
 """Place reads, each by the cheapest tier that explains it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
 from isoweave.align.annotated import Tolerance, align_annotated
 from isoweave.align.general import align_anywhere
+from isoweave.align.given import given_placements
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.reference.index import Index
-from isoweave.tables import column
+from isoweave.tables import column, with_columns
 
 
-def place_reads(
-    reads: Ragged, index: Index, tolerance: Tolerance, barcode_first: bool
-) -> tuple[pa.Table, np.ndarray, int]:
-    """Placements by row and start; the rows on which the aligner failed; and the rows that the first tier took."""
-    quick = align_annotated(reads, index, tolerance)
-    left = np.flatnonzero(np.bincount(column(quick, "row"), minlength=len(reads.offsets) - 1) == 0)
-    slow, failed = align_anywhere(reads, left, index, barcode_first)
-    placements = pa.concat_tables([quick, slow])
+class Placed(NamedTuple):
+    placements: pa.Table  # by row and start
+    failed: np.ndarray  # the rows on which the aligner itself failed
+    tiers: dict[str, int]  # the rows that each placed
+
+
+def _unplaced(count: int, *placements: pa.Table) -> np.ndarray:
+    return np.flatnonzero(np.bincount(column(pa.concat_tables(placements), "row"), minlength=count) == 0)
+
+
+def place_reads(cdnas: pa.Table, index: Index, tolerance: Tolerance, barcode_first: bool) -> Placed:
+    """`cdnas` has `calls` in the RNA's sense."""
+    given, reads = given_placements(cdnas, index), Ragged.from_arrow(cdnas["calls"])
+    rows = _unplaced(len(cdnas), given)
+    quick = align_annotated(Ragged.from_arrow(cdnas["calls"].take(rows)) if len(given) else reads, index, tolerance)
+    quick = with_columns(quick, row=rows[column(quick, "row")])
+    slow, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, barcode_first)
+    tiers = {"given": given, "annotation": quick, "spearfish": slow}
+    placements = pa.concat_tables(tiers.values())
     row, start = column(placements, "row"), column(placements, "start")
     order = np.lexsort((start, row))
-    return (
-        placements.take(order[run_offsets(row[order], start[order])[:-1]]),
-        failed,
-        len(reads.offsets) - 1 - len(left),
-    )
+    counts = {name: len(np.unique(column(table, "row"))) for name, table in tiers.items()}
+    return Placed(placements.take(order[run_offsets(row[order], start[order])[:-1]]), failed, counts)

@@ -11,13 +11,20 @@ import typer
 
 from isoweave import __version__
 from isoweave.errors import InputError
-from isoweave.run.settings import CHUNK_MB, Bam, Sample, Settings, available_cores, require_files
+from isoweave.run.settings import CHUNK_MB, Bam, Export, Sample, Settings, available_cores, require_files
 from isoweave.run.stages import run_stage, use_one_thread
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 Outdir = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
 Threads = Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all")]
+Kit = Annotated[
+    str | None, typer.Option(help="Such as 10x-3p-v3, or a layout file.", show_default="found from the reads")
+]
+BarcodeList = Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")]
+Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")]
+Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
+_READS = "One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."
 _FASTA, _GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
 
 
@@ -31,53 +38,80 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """From raw long RNA reads to gene and isoform counts per cell."""
+    """From raw long RNA reads to gene and isoform counts."""
+
+
+def _report(folders: list[Path]) -> None:
+    for folder in folders:
+        found = json.loads((folder / "summary.json").read_bytes())
+        counts = "".join(f"{found[name]:,} {name}, " for name in ("cells", "molecules") if name in found)
+        used = next(iter(found["read_fates"].values()))
+        typer.echo(
+            f"{found['sample']}: {found['kit']}, {counts}{used:,} of {found['reads']:,} reads used. Results: {folder}"
+        )
+    if renamed := list(found.get("renamed_sequences", {}).items()):
+        note = "Note: {} annotated sequences were matched to the genome's names, such as {} to {}."
+        typer.echo(note.format(len(renamed), *renamed[0]), err=True)
+    if missing := found.get("transcripts_not_in_genome"):
+        typer.echo(f"Note: {missing:,} transcripts lie on sequences that the genome lacks, and count 0.", err=True)
 
 
 def _run_and_report(settings: Settings) -> None:
     from isoweave.cli.progress import show_progress
-    from isoweave.run.local import SUMMARY, run_pipeline
+    from isoweave.run.local import run_pipeline
 
-    with show_progress() as progress:
-        run_pipeline(settings, progress)
-    for sample in settings.samples:
-        found = json.loads((settings.outdir / sample.name / SUMMARY).read_bytes())
-        typer.echo(
-            f"{sample.name}: kit {found['kit']}, {found['cells']:,} cells, {found['molecules']:,} molecules from "
-            f"{found['read_fates']['counted']:,} of {found['reads']:,} reads. Results: {settings.outdir / sample.name}"
-        )
-    if renamed := list(found["renamed_sequences"].items()):
-        note = "Note: {} annotated sequences were matched to the genome's names, such as {} to {}."
-        typer.echo(note.format(len(renamed), *renamed[0]), err=True)
-    if missing := found["transcripts_not_in_genome"]:
-        typer.echo(f"Note: {missing:,} transcripts lie on sequences that the genome lacks, and count 0.", err=True)
+    with show_progress() as (progress, say):
+        folders = run_pipeline(settings, progress, say)
+    _report(folders)
 
 
 @app.command()
 def run(
     outdir: Outdir,
     sheet: Annotated[Path | None, typer.Option("--input", help="A sample sheet.")] = None,
-    reads: Annotated[
-        list[Path] | None,
-        typer.Option(help="One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."),
-    ] = None,
+    reads: Annotated[list[Path] | None, typer.Option(help=_READS)] = None,
     fasta: Annotated[Path | None, typer.Option(help=_FASTA)] = None,
     gtf: Annotated[Path | None, typer.Option(help=_GTF)] = None,
     index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,
-    kit: Annotated[str | None, typer.Option(help="Such as 10x-3p-v3.", show_default="found from the reads")] = None,
-    barcode_list: Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")] = None,
-    cells: Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")] = None,
+    kit: Kit = None,
+    barcode_list: BarcodeList = None,
+    cells: Cells = None,
+    positions: Positions = None,
+    groups: Annotated[Path | None, typer.Option(help="Barcodes and their groups, such as cell types.")] = None,
     bam: Annotated[Bam, typer.Option(help="What aligned.bam has a record for.")] = Bam.MOLECULES,
     threads: Threads = None,
     chunk_mb: Annotated[float, typer.Option(min=0.01, max=2000, help="FASTQ text in one task.")] = CHUNK_MB,
     shards: Annotated[int, typer.Option(min=0, max=4096, help="Groups of cells; 0 follows the data.")] = 0,
 ) -> None:
-    """Count genes and isoforms per cell, from raw 10x reads."""
+    """Count genes and isoforms, per cell or in bulk, from raw long reads."""
     from isoweave.run.sheet import list_samples
 
-    samples = list_samples(sheet, reads or [], kit, barcode_list, cells, sheet.parent if sheet else Path())
+    tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
+    samples = list_samples(sheet, reads or [], kit, sheet.parent if sheet else Path(), **tables)
     work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
     _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
+
+
+@app.command()
+def demux(
+    reads: Annotated[list[Path], typer.Option(help=_READS)],
+    outdir: Outdir,
+    kit: Kit = None,
+    barcode_list: BarcodeList = None,
+    cells: Cells = None,
+    positions: Positions = None,
+    form: Annotated[Export, typer.Option("--format", help="Of the cDNAs; BAM is unaligned.")] = Export.FASTQ,
+    threads: Threads = None,
+) -> None:
+    """Cut reads into oriented cDNAs and give them their barcodes, with no reference."""
+    from isoweave.cli.progress import show_progress
+    from isoweave.run.local import run_demux
+    from isoweave.run.sheet import list_samples
+
+    (sample,) = list_samples(None, reads, kit, Path(), barcode_list=barcode_list, cells=cells, positions=positions)
+    with show_progress() as (progress, say):
+        folders = run_demux(sample, outdir, form, threads or available_cores(), progress, say)
+    _report(folders)
 
 
 @app.command()
@@ -143,7 +177,7 @@ def stage(context: typer.Context, name: str) -> None:
 def main() -> None:
     """The one place where an expected failure becomes a message."""
     use_one_thread()
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that scratch files are removed
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that workers are stopped
     try:
         app(prog_name="isoweave")
     except (InputError, OSError) as error:

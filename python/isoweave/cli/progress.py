@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -14,7 +14,8 @@ _LOG_EVERY = 60  # seconds
 
 
 @contextmanager
-def show_progress() -> Iterator[pool.Progress]:
+def show_progress() -> Iterator[tuple[pool.Progress, Callable[[str], None]]]:
+    """Gives the function that counts tasks, and one that prints a line between the bars."""
     console, started = Console(stderr=True, highlight=False), time.monotonic()
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     bars: dict[str, TaskID] = {}
@@ -36,4 +37,4 @@ def show_progress() -> Iterator[pool.Progress]:
                 console.print(f"{now:7.1f} s  {stage} {done[stage]}/{total[stage]}", markup=False)
                 logged[stage] = now
 
-        yield report
+        yield report, lambda line: console.print(line, markup=False, emoji=False, soft_wrap=True)

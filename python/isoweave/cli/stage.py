@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from isoweave.errors import EmptySample
 from isoweave.run.stages import STAGES, load_stage
+
+_EMPTY_SAMPLE = 65  # the exit status on which conf/base.config lets the other samples go on
 
 
 def call_stage(name: str, arguments: list[str]) -> None:
@@ -15,7 +18,12 @@ def call_stage(name: str, arguments: list[str]) -> None:
     stage = load_stage(name)
 
     def command(**values: Any) -> None:
-        if (result := stage(**values)) is not None:
+        try:
+            result = stage(**values)
+        except EmptySample as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(_EMPTY_SAMPLE) from error
+        if result is not None:
             typer.echo(result)
 
     parameters = [

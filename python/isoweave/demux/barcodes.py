@@ -1,6 +1,6 @@
 """Give each cDNA its droplet, by a posterior over the droplets that it could have come from.
 
-The likelihood of a droplet is the HMM's score with that barcode written into the profile, so it weighs qualities and
+The likelihood of a droplet is that of the HMM with that barcode written into the profile, so it weighs qualities and
 position together. The prior is the droplet's abundance. Cells, known empty droplets and a droplet that is on no list
 all compete, and a read is assigned only if one of them is nearly certain.
 """
@@ -10,33 +10,35 @@ from typing import NamedTuple
 import numpy as np
 
 from isoweave.demux.cells import strongest_neighbours
+from isoweave.demux.flanks import TAG_DRIFT, tag_states
 from isoweave.demux.hmm import (
     IN_BARCODE,
     IN_UMI,
-    NAT,
     NEVER,
     Profile,
     Workspace,
     head_profile,
     load_window,
     new_workspace,
+    read_out,
     trace_back,
     viterbi,
 )
 from isoweave.demux.layout import Layout
-from isoweave.demux.segment import TAG_DRIFT, tag_states
+from isoweave.demux.likelihood import load_odds, log_likelihood
 from isoweave.dna import N, base_of, word_distance
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 UNKNOWN, AMBIGUOUS = -1, -2
-_CERTAIN = 0.95
+_CERTAIN = 0.94
 _UNFOUND = 0.1  # least prior of an unlisted droplet, which also stands for a listed one too garbled to be looked up
 _MISPLACED = 0.05  # about the share of reads that break off inside the barcode, or have a poly(T) taken for a head
 _MOST_EDITS = 5
 _MOST_CANDIDATES = 8
 _BAND = 2 * TAG_DRIFT + 1
 _SHIFT = 3  # bases by which a piece of a barcode may lie off its expected place
+_MARGIN = _SHIFT + 1
 
 
 class Lookup(NamedTuple):
@@ -50,7 +52,6 @@ class Lookup(NamedTuple):
 class Corrector(NamedTuple):
     profile: Profile
     barcode_states: np.ndarray
-    umi_states: np.ndarray
     barcodes: np.ndarray
     unrivalled: np.ndarray  # no droplet one edit away is larger
     log_priors: np.ndarray
@@ -59,10 +60,13 @@ class Corrector(NamedTuple):
     lookups: tuple[Lookup, Lookup]  # of cells, and of the more numerous empty droplets
 
 
-class Corrected(NamedTuple):
-    droplet: np.ndarray  # or UNKNOWN or AMBIGUOUS
-    raw_barcode: np.ndarray
-    umi: np.ndarray  # a row of calls for each cDNA
+class _Scratch(NamedTuple):
+    work: Workspace
+    positions: np.ndarray
+    odds: np.ndarray
+    row: np.ndarray
+    text: np.ndarray
+    votes: np.ndarray
 
 
 def _build_lookup(barcodes: np.ndarray, members: np.ndarray, length: int, shortest: int) -> Lookup:
@@ -83,16 +87,15 @@ def build_corrector(
     roles = head.roles[first:last]
     enter, leave = np.full((2, last - first + 1), NEVER, np.int32)
     enter[0] = leave[-1] = 0
-    length = layout.barcode_length
+    length, priors = layout.barcode_length, counts + is_cell * 1.0
     return Corrector(
         Profile(head.bases[first:last], roles, enter, leave),
         np.flatnonzero(roles == IN_BARCODE),
-        np.flatnonzero(roles == IN_UMI),
         barcodes,
         strongest_neighbours(barcodes, counts, length) == counts,
-        np.log(counts + is_cell * 1.0),
-        float(np.log(max(unseen, _UNFOUND * counts.sum(), 1))),
-        float(np.log(max(_MISPLACED * counts.sum(), 1))),
+        np.log(priors),
+        float(np.log(max(unseen, _UNFOUND * priors.sum(), 1))),
+        float(np.log(max(_MISPLACED * priors.sum(), 1))),
         (
             _build_lookup(barcodes, np.flatnonzero(is_cell), length, 4),
             _build_lookup(barcodes, np.flatnonzero(~is_cell), length, 6),
@@ -101,15 +104,14 @@ def build_corrector(
 
 
 @kernel
-def _shortlist(tag: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list[tuple[int, int]]:
-    """The (edits, droplet) nearest to the read. `votes` is left as it was found, all zero."""
-    length, expected = len(corrector.barcode_states), corrector.barcode_states[0] + TAG_DRIFT
-    text = tag[expected - _SHIFT - 1 : expected + length + _SHIFT + 1]
+def _shortlist(text: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list[tuple[int, int]]:
+    """The (edits, droplet) nearest to a barcode as read, with _MARGIN bases on each side. `votes` is left all zero."""
+    length, expected = len(corrector.barcode_states), _MARGIN
     masks, nearest, voted = np.empty(4, np.int64), [(0, 0)][:0], [0][:0]
     for size, (members, rows), least in corrector.lookups:
         piece = 0
         for end in range(expected - _SHIFT, expected + length + _SHIFT):
-            piece = (piece << 2 | tag[end] & 3) & (1 << 2 * size) - 1
+            piece = (piece << 2 | text[end] & 3) & (1 << 2 * size) - 1
             at = end + 1 - size - expected
             for position in range(max(0, at - _SHIFT), min(length - size, at + _SHIFT) + 1):
                 row = position << 2 * size | piece
@@ -136,55 +138,83 @@ def _write_barcode(profile: Profile, states: np.ndarray, word: int) -> None:
         profile.bases[state] = base_of(word, len(states), position) if word >= 0 else N
 
 
+@inner
+def _place(profile: Profile, scratch: _Scratch) -> None:
+    """Write the `positions` of the states on the best path."""
+    _, state, end = viterbi(profile, _BAND, scratch.work)
+    trace_back(profile, state, end, scratch.work, scratch.positions)
+
+
+@inner
+def _read_barcode(tag: np.ndarray, profile: Profile, states: np.ndarray, scratch: _Scratch) -> None:
+    """Write the `text` of the barcode: its parts joined, with _MARGIN bases on each side."""
+    text, positions, last = scratch.text, scratch.positions, len(states) - 1
+    while last and states[last - 1] == states[last] - 1:
+        last -= 1
+    if last:
+        _place(profile, scratch)
+    else:  # the window was cut so that its first part is in place
+        positions[states[0]] = states[0] + TAG_DRIFT
+    read_out(profile, IN_BARCODE, tag, positions, text[_MARGIN:])
+    for i in range(_MARGIN):
+        text[i] = tag[max(0, positions[states[0]] - _MARGIN + i)]
+        text[_MARGIN + len(states) + i] = tag[min(len(tag) - 1, positions[states[last]] + len(states) - last + i)]
+
+
 @kernel
-def _choose(
-    tag: np.ndarray, corrector: Corrector, profile: Profile, work: Workspace, votes: np.ndarray, positions: np.ndarray
-) -> int:
+def _choose(tag: np.ndarray, corrector: Corrector, profile: Profile, scratch: _Scratch) -> int:
     """The droplet that is nearly certain, with the `positions` of the states on its path; or UNKNOWN or AMBIGUOUS."""
-    nearest, states = _shortlist(tag, corrector, votes), corrector.barcode_states
-    load_window(tag, work)
-    best, listed, chosen = -np.inf, -np.inf, UNKNOWN
-    for edits, droplet in nearest:
-        if edits > nearest[0][0] + 2:
-            break
-        _write_barcode(profile, states, corrector.barcodes[droplet])
-        score, state, end = viterbi(profile, _BAND, work)
-        weight = score / NAT + corrector.log_priors[droplet]
-        listed = np.logaddexp(listed, weight)
-        if weight > best:
-            best, chosen = weight, droplet
-            trace_back(profile, state, end, work, positions)
-    # A read that ends inside the barcode has N for the rest of it.
-    if chosen == UNKNOWN or tag[max(0, positions[states[0]])] < 4:
-        return UNKNOWN
+    states, odds, row = corrector.barcode_states, scratch.odds, scratch.row
+    load_window(tag, scratch.work)
+    load_odds(tag, odds)
     _write_barcode(profile, states, UNKNOWN)
-    unlisted = viterbi(profile, _BAND, work)[0] / NAT + corrector.log_unseen
+    _read_barcode(tag, profile, states, scratch)
+    unlisted = log_likelihood(profile, odds, row) + corrector.log_unseen
     profile.bases[: states[0]] = N  # without the adapter, all that speaks for a barcode here is what follows it
-    unlisted = np.logaddexp(unlisted, max(0, viterbi(profile, _BAND, work)[0]) / NAT + corrector.log_misplaced)
+    unlisted = np.logaddexp(unlisted, max(0, log_likelihood(profile, odds, row)) + corrector.log_misplaced)
     profile.bases[: states[0]] = corrector.profile.bases[: states[0]]
-    if best - np.logaddexp(listed, unlisted) >= np.log(_CERTAIN):
-        return chosen
-    return AMBIGUOUS if listed > unlisted else UNKNOWN
+    best, listed, chosen = -np.inf, -np.inf, UNKNOWN
+    nearest = _shortlist(scratch.text, corrector, scratch.votes)
+    for edits, droplet in nearest:
+        if edits <= nearest[0][0] + 2:
+            _write_barcode(profile, states, corrector.barcodes[droplet])
+            weight = log_likelihood(profile, odds, row) + corrector.log_priors[droplet]
+            listed = np.logaddexp(listed, weight)
+            if weight > best:
+                best, chosen = weight, droplet
+    if best - np.logaddexp(listed, unlisted) < np.log(_CERTAIN):
+        return AMBIGUOUS if listed > unlisted else UNKNOWN
+    _write_barcode(profile, states, corrector.barcodes[chosen])
+    _place(profile, scratch)
+    return chosen if tag[max(0, scratch.positions[states[0]])] > 3 else UNKNOWN  # N, if the read ends inside it
+
+
+def look_up(words: np.ndarray, barcodes: np.ndarray) -> np.ndarray:
+    """The place of each word among the sorted barcodes, or UNKNOWN."""
+    slots = np.minimum(np.searchsorted(barcodes, words), len(barcodes) - 1)
+    return np.where(barcodes[slots] == words, slots, UNKNOWN)
 
 
 @kernel
-def correct_barcodes(tags: Ragged, clean: np.ndarray, corrector: Corrector) -> Corrected:
-    """`clean` has the barcodes that look free of errors. One that is an unrivalled droplet's needs no posterior."""
-    count, states, umi_states = len(tags.offsets) - 1, corrector.barcode_states, corrector.umi_states
-    result = Corrected(np.full(count, UNKNOWN), np.zeros(count, np.int64), np.zeros((count, len(umi_states)), np.uint8))
+def correct_barcodes(tags: Ragged, exact: np.ndarray, umis: np.ndarray, corrector: Corrector) -> np.ndarray:
+    """Each cDNA's droplet, or UNKNOWN or AMBIGUOUS. Its row of `umis` is read anew from where that barcode puts it.
+
+    `exact` has the droplets of the barcodes that look free of errors. One that is unrivalled needs no posterior.
+    """
     profile = Profile(corrector.profile.bases.copy(), *corrector.profile[1:])
-    work, positions = new_workspace(len(profile.bases), _BAND), np.empty(len(profile.bases) + 1, np.int64)
-    votes = np.zeros(len(corrector.barcodes), np.uint8)
-    slots = np.minimum(np.searchsorted(corrector.barcodes, clean), len(votes) - 1)
-    exact = (corrector.barcodes[slots] == clean) & corrector.unrivalled[slots]
-    for row in range(count):
-        tag = tags.values[tags.offsets[row] : tags.offsets[row + 1]]
-        for state in states:
-            result.raw_barcode[row] = result.raw_barcode[row] << 2 | tag[state + TAG_DRIFT] & 3
-        result.droplet[row] = slots[row] if exact[row] else _choose(tag, corrector, profile, work, votes, positions)
-        if result.droplet[row] >= 0:
-            # The UMI starts where the corrected barcode ends; an indel within it shifts its far end.
-            start = umi_states[0] + TAG_DRIFT if exact[row] else positions[umi_states[0]]
-            for i in range(len(umi_states)):
-                result.umi[row, i] = tag[min(start + i, len(tag) - 1)]
-    return result
+    states, droplets = len(profile.bases), exact.copy()
+    scratch = _Scratch(
+        new_workspace(states, _BAND),
+        np.empty(states + 1, np.int64),
+        np.empty((7, states + _BAND)),
+        np.empty(_BAND + 1),
+        np.empty(len(corrector.barcode_states) + 2 * _MARGIN, np.uint8),
+        np.zeros(len(corrector.barcodes), np.uint8),
+    )
+    for row in range(len(exact)):
+        if exact[row] < 0 or not corrector.unrivalled[exact[row]]:
+            tag = tags.values[tags.offsets[row] : tags.offsets[row + 1]]
+            droplets[row] = _choose(tag, corrector, profile, scratch)
+            if droplets[row] >= 0:
+                read_out(profile, IN_UMI, tag, scratch.positions, umis[row])
+    return droplets

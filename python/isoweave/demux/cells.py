@@ -10,6 +10,7 @@ from isoweave.jit import kernel
 # A barcode is taken for a misreading of a neighbour that is this many times as common. A single misreading reaches
 # 5% of its source in a homopolymer; one that is on the vendor's list is given the benefit of more doubt.
 _ECHO_RATIO, _LISTED_ECHO_RATIO = 5, 100
+BULK_BINS = 4096
 _LONG_RUN = 5
 _SMOOTHING = 0.2  # of the natural log of counts
 
@@ -19,7 +20,7 @@ class Droplets(NamedTuple):
     counts: np.ndarray  # clean reads
     is_cell: np.ndarray
     unseen: float  # clean reads of droplets too small to be listed
-    method: str  # how the cells were chosen: given, knee or fallback
+    method: str  # how the cells were chosen: given, knee, fallback, tagged or bulk
 
 
 @kernel
@@ -95,9 +96,11 @@ def call_droplets(
         real &= (counts >= _ECHO_RATIO) | (strongest == counts)  # small counts are too noisy for a ratio
         real &= ~is_slipped(words, counts, length)
     else:
-        real &= np.isin(words, listed)
+        real &= listed[np.minimum(np.searchsorted(listed, words), len(listed) - 1)] == words
     # Without a list, a barcode seen once may hold an error. Such reads tell how much is in unlisted droplets.
     lone = real & (counts == 1)
+    shallow = lone.sum() > counts.sum() / 2  # so few reads that most droplets have only one
+    lone &= not shallow
     kept = real if listed is not None else real & ~lone
     if cells is not None:
         barcodes = np.union1d(words[kept], cells)
@@ -105,5 +108,20 @@ def call_droplets(
         tally = np.zeros(len(barcodes), np.int64)
         tally[np.searchsorted(barcodes, words[seen])] = counts[seen]
         return Droplets(barcodes, tally, np.isin(barcodes, cells), float((lone & ~seen).sum()), "given")
-    threshold, method = cell_threshold(counts[real]) if real.any() else (0, "fallback")
+    threshold, method = cell_threshold(counts[real]) if real.any() and not shallow else (0, "fallback")
     return Droplets(words[kept], counts[kept], counts[kept] > threshold, float(lone.sum()), method)
+
+
+def tagged_droplets(words: np.ndarray, counts: np.ndarray, cells: np.ndarray | None) -> Droplets:
+    """Barcodes that another tool corrected are all droplets. If it left no hill of empty ones, they are all cells."""
+    if cells is not None:
+        return Droplets(words, counts, np.isin(words, cells), 0.0, "given")
+    threshold, method = cell_threshold(counts) if len(counts) else (0, "fallback")
+    return Droplets(
+        words, counts, counts > (threshold if method == "knee" else 0), 0.0, method if method == "knee" else "tagged"
+    )
+
+
+def bulk_droplets() -> Droplets:
+    """A bulk sample's reads are dealt into a fixed number of bins, which take the road of droplets."""
+    return Droplets(np.arange(BULK_BINS), np.ones(BULK_BINS, np.int64), np.ones(BULK_BINS, bool), 0.0, "bulk")

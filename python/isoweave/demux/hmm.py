@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, Umi
-from isoweave.dna import ERROR_CHANCE, N, encode
+from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, SampleIndex, Spacer, Umi
+from isoweave.dna import ERROR_CHANCE, N, encode, reverse_complement
 from isoweave.jit import inner, kernel
 
 NAT = 100  # score units
@@ -20,12 +20,13 @@ POLY_STATES = 10  # a longer run is followed outside the profile
 _CUT_ADAPTER = -3 * NAT  # about one adapter in twenty lacks its outer bases
 _SHORT_POLY = -1 * NAT
 _INSERT, _SKIP = 5, 6  # rows of the score table, after the four bases and N
-FIXED, IN_BARCODE, IN_UMI, IN_POLY = range(4)
+_SHORT_SPACER = -NAT // 2  # for each base left out
+FIXED, IN_BARCODE, IN_UMI, IN_INDEX, IN_SPACER, OPTIONAL, IN_POLY = range(7)
 
 
 class Profile(NamedTuple):
     bases: np.ndarray  # a code for each state; N where any base will do
-    roles: np.ndarray  # FIXED, IN_BARCODE, IN_UMI or IN_POLY
+    roles: np.ndarray  # FIXED, IN_BARCODE and so on
     enter: np.ndarray  # the score for starting once i states are behind
     leave: np.ndarray  # and for stopping there
 
@@ -47,21 +48,26 @@ def _score_table() -> np.ndarray:
 _SCORES = _score_table()
 
 
-def _states(part: Part) -> tuple[np.ndarray, int]:
+def _states(part: Part) -> tuple[np.ndarray, list[int]]:
     match part:
         case Adapter():
-            return encode(part.adapter), FIXED
-        case Barcode():
-            return np.full(part.barcode, N, np.uint8), IN_BARCODE
-        case Umi():
-            return np.full(part.umi, N, np.uint8), IN_UMI
+            return encode(part.adapter), [FIXED] * len(part.adapter)
         case Poly():
-            return encode(part.poly * POLY_STATES), IN_POLY
+            return encode(part.poly * POLY_STATES), [IN_POLY] * POLY_STATES
+        case Barcode():
+            roles = [IN_BARCODE] * part.barcode
+        case Umi():
+            roles = [IN_UMI] * part.umi
+        case SampleIndex():
+            roles = [IN_INDEX] * part.sample_index
+        case Spacer():
+            roles = [IN_SPACER] * part.spacer[0] + [OPTIONAL] * (part.spacer[1] - part.spacer[0])
+    return np.full(len(roles), N, np.uint8), roles
 
 
-def _profile(states: Sequence[tuple[np.ndarray, int]]) -> Profile:
+def _profile(states: Sequence[tuple[np.ndarray, list[int]]]) -> Profile:
     bases = np.concatenate([codes for codes, _ in states])
-    roles = np.concatenate([np.full(len(codes), role, np.uint8) for codes, role in states])
+    roles = np.array([role for _, own in states for role in own], np.uint8)
     enter, leave = np.full((2, len(bases) + 1), NEVER, np.int32)
     enter[: len(states[0][0]) + 1] = _CUT_ADAPTER
     leave[:-1][roles == IN_POLY] = _SHORT_POLY
@@ -75,7 +81,7 @@ def head_profile(layout: Layout) -> Profile:
 
 def tail_profile(layout: Layout) -> Profile:
     """Read inwards, so on the other strand."""
-    return _profile([(codes[::-1] ^ 3, role) for codes, role in map(_states, reversed(layout.tail))])
+    return _profile([(reverse_complement(codes), roles) for codes, roles in map(_states, reversed(layout.tail))])
 
 
 class Workspace(NamedTuple):
@@ -99,6 +105,11 @@ def load_window(window: np.ndarray, work: Workspace) -> None:
 
 
 @inner
+def _least_skip(profile: Profile, state: int) -> int:
+    return _SHORT_SPACER if profile.roles[state - 1] == OPTIONAL else NEVER
+
+
+@inner
 def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int]:
     """The best path's score, and the states behind it and window position at its end.
 
@@ -112,11 +123,12 @@ def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int
     for state in range(1, len(bases) + 1):
         above, row = np.uint64(state - 1), np.uint64(state)  # unsigned indexes spare numba's test for negative ones
         wanted, entry, score = np.uint64(bases[above]), enter[row], NEVER
+        least = _least_skip(profile, state)
         paths[above, band] = NEVER
         for signed in range(band):
             here, ahead = np.uint64(signed), np.uint64(signed + 1)
             emitted = paths[above, here] + emissions[wanted, above + here]
-            skipped = paths[above, ahead] + emissions[_SKIP, row + here]
+            skipped = paths[above, ahead] + max(least, emissions[_SKIP, row + here])
             score = max(max(emitted, skipped, entry), score + emissions[_INSERT, above + here])
             paths[row, here] = score
         if leave[state] > NEVER:
@@ -140,7 +152,7 @@ def trace_back(profile: Profile, state: int, end: int, work: Workspace, position
         score, position = paths[state, drift], state + drift
         if score == paths[state - 1, drift] + emissions[profile.bases[state - 1], position - 1]:
             state -= 1
-        elif score == paths[state - 1, drift + 1] + emissions[_SKIP, position]:
+        elif score == paths[state - 1, drift + 1] + max(_least_skip(profile, state), emissions[_SKIP, position]):
             state, drift = state - 1, drift + 1
         elif score == profile.enter[state]:
             break
@@ -151,3 +163,14 @@ def trace_back(profile: Profile, state: int, end: int, work: Workspace, position
     for earlier in range(state):
         positions[earlier] = earlier + drift
     return state + drift
+
+
+@inner
+def read_out(profile: Profile, role: int, window: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """The calls of all states in a role. Each part is read on from its start, so an indel shifts only its own rest."""
+    count = position = 0
+    for state in range(len(profile.roles)):
+        if profile.roles[state] == role:
+            position = position + 1 if state and profile.roles[state - 1] == role else positions[state]
+            out[count] = window[position] if 0 <= position < len(window) else 0
+            count += 1

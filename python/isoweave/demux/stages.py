@@ -1,26 +1,25 @@
-"""The stages from raw reads to cDNAs with barcodes, grouped in shards of droplets.
+"""The stages from raw reads to cDNAs with their droplets.
 
 A chunk keeps its file name through the stages, and names sort in the order of the reads. A cDNA's number is its place
 in that order, and a shard is a range of the sorted barcodes. So gathered tables do not depend on the cuts.
 """
 
 import functools
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isoweave.demux.barcodes import AMBIGUOUS, Corrector, build_corrector, correct_barcodes
-from isoweave.demux.cells import call_droplets
-from isoweave.demux.library import read_layout, read_list
-from isoweave.demux.segment import segment_reads
-from isoweave.errors import InputError, reconcile
+from isoweave.demux.arrays import ARRAY_COLUMNS
+from isoweave.demux.barcodes import AMBIGUOUS, Corrector, build_corrector, correct_barcodes, look_up
+from isoweave.demux.cells import BULK_BINS, Droplets, bulk_droplets, call_droplets, tagged_droplets
+from isoweave.demux.library import read_given, read_layout, read_library
+from isoweave.errors import EmptySample, InputError, reconcile
 from isoweave.fates import PENDING, Fate
 from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged, run_offsets
-from isoweave.tables import column, files_in, gather, notes, read_table, write_parts, write_table
+from isoweave.tables import column, files_in, gather, notes, read_table, with_columns, write_table
 
 MOST_CDNAS = 2**31 - 1
 _MOST_SHARDS = 1024
@@ -36,7 +35,7 @@ def split(reads: Path, number: int, chunk_mb: float, chunks: Path) -> None:
 def segment(chunk: Path, library: Path, segments: Path, tallies: Path) -> None:
     """Find the cDNAs of a chunk, and count its cleanly read barcodes."""
     reads = read_table(chunk)
-    cdnas = segment_reads(reads["calls"], read_layout(library))
+    cdnas = read_library(library).find_cdnas(reads)
     reconcile("Reads", given=len(reads), segmented=len(run_offsets(column(cdnas, "row"))) - 1)
     words, counts = np.unique(column(cdnas, "clean_barcode"), return_counts=True)
     write_table(segments / chunk.name, cdnas.append_column("read", reads["read"].take(cdnas["row"])))
@@ -53,26 +52,41 @@ def _total_tally(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     return words, counts
 
 
-def call_cells(tallies: Path, library: Path, sample: str, shards: int, out: Path, shard_size: int = 40_000) -> int:
+def _find_droplets(tallies: list[Path], folder: Path) -> Droplets:
+    """Spots stand in for the lists: all of them can occur, and those in the tissue are the cells."""
+    library, spots = read_library(folder), read_given(folder, "positions")
+    if not library.layout.barcode_length:
+        return bulk_droplets()
+    tables = (
+        read_given(folder, "barcode_list") or spots,
+        read_given(folder, "cells") or (spots and spots.filter(spots["in_tissue"])),
+    )
+    listed, cells = (None if table is None else np.sort(column(table, "barcode")) for table in tables)
+    words, counts = _total_tally(tallies)
+    if library.layout.bare:
+        droplets = tagged_droplets(words, counts, cells)
+    else:
+        droplets = call_droplets(words, counts, library.layout.barcode_length, listed, cells)
+    if cells is not None and len(words) and not droplets.counts[droplets.is_cell].any():
+        raise InputError(
+            f"Sample {library.sample}: none of the {len(cells)} barcodes given as cells is in the reads. "
+            "Give the cells or positions of this sample, or none."
+        )
+    if not droplets.counts[droplets.is_cell].any():
+        raise EmptySample(f"Sample {library.sample}: too few barcodes are read well to find a cell. Give more reads.")
+    return droplets
+
+
+def call_cells(tallies: Path, library: Path, shards: int, out: Path, shard_size: int = 40_000) -> int:
     """List the droplets, say which are cells, and give each a shard. With `shards` 0, one has `shard_size` cDNAs."""
     paths = files_in(tallies)
     sizes = [notes(read_table(path)) for path in paths]
     firsts = np.cumsum([0, *(size["cdnas"] for size in sizes)]).tolist()
     if firsts[-1] > MOST_CDNAS:
-        raise InputError(f"Sample {sample} has over 2.1 billion cDNAs, which is isoweave's limit. Use fewer reads.")
-    words, counts = _total_tally(paths)
-    known = read_list(library, "cells")
-    droplets = call_droplets(
-        words, counts, read_layout(library).barcode_length, read_list(library, "barcode_list"), known
-    )
-    if not droplets.counts[droplets.is_cell].sum():
         raise InputError(
-            f"Sample {sample}: no barcode is read well more than once, so no cell can be found. Give more reads, or "
-            "name the cells."
-            if known is None
-            else f"Sample {sample}: none of the {len(known)} barcodes given as cells is in the reads. "
-            "Give the cells of this sample, or none."
+            f"Sample {read_library(library).sample} has over 2.1 billion cDNAs, the limit. Use fewer reads."
         )
+    droplets = _find_droplets(paths, library)
     shards = shards or min(_MOST_SHARDS, -(-firsts[-1] // shard_size))
     before = np.cumsum(droplets.counts) - droplets.counts
     table = {"barcode": droplets.barcodes, "count": droplets.counts, "is_cell": droplets.is_cell}
@@ -89,6 +103,14 @@ def call_cells(tallies: Path, library: Path, sample: str, shards: int, out: Path
     return shards
 
 
+@functools.lru_cache(maxsize=1)
+def _corrector(library: Path, droplets: Path, _modified: int) -> Corrector:
+    """A worker holds many chunks against one list, which may have a million droplets."""
+    listed = read_table(droplets)
+    barcodes, counts, is_cell = (column(listed, name) for name in ("barcode", "count", "is_cell"))
+    return build_corrector(read_layout(library), barcodes, counts, is_cell, notes(listed)["unseen"])
+
+
 def _unique_names(cdnas: pa.Table) -> pa.ChunkedArray:
     """The second cDNA of read `x` is `x_2`."""
     reads = Ragged(np.empty(0), run_offsets(column(cdnas, "row")))
@@ -97,42 +119,34 @@ def _unique_names(cdnas: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(cdnas["read"], suffix, pa.scalar("_", pa.large_string()), null_handling="skip")
 
 
-@functools.lru_cache(maxsize=1)
-def _corrector(library: Path, droplets: Path, _modified: int) -> Corrector:
-    """A worker routes many chunks against one list, which may have a million droplets."""
-    listed = read_table(droplets)
-    barcodes, counts, is_cell = (column(listed, name) for name in ("barcode", "count", "is_cell"))
-    return build_corrector(read_layout(library), barcodes, counts, is_cell, notes(listed)["unseen"])
-
-
-def route(chunk: Path, library: Path, droplets: Path, routed: Path, ledgers: Path) -> None:
-    """Correct the barcodes of a chunk's cDNAs. Write a part for each shard, and a ledger of every cDNA."""
-    cdnas, listed = read_table(chunk), read_table(droplets)
-    facts, fate = notes(listed), column(cdnas, "fate")
-    numbers = facts["first_cdna"][chunk.name] + np.arange(len(cdnas))
-    rows = np.flatnonzero(fate == PENDING)
-    tags, clean = Ragged.from_arrow(cdnas["tag"].take(rows)), column(cdnas, "clean_barcode")[rows]
-    found = correct_barcodes(tags, clean, _corrector(library, droplets, droplets.stat().st_mtime_ns))
-    fate[rows[found.droplet < 0]] = Fate.BARCODE_UNKNOWN
-    fate[rows[found.droplet == AMBIGUOUS]] = Fate.BARCODE_AMBIGUOUS
+def assign_droplets(chunk: Path, library: Path, droplets: Path) -> pa.Table:
+    """A chunk of segments, each with its number (`cdna`), `name` and `droplet` (-1 unless its fate is pending)."""
+    cdnas, listed, layout = read_table(chunk), read_table(droplets), read_layout(library)
+    numbers, fate = notes(listed)["first_cdna"][chunk.name] + np.arange(len(cdnas)), column(cdnas, "fate")
+    rows, umis = np.flatnonzero(fate == PENDING), Ragged.from_arrow(cdnas["umi"]).to_rows().copy()
+    if not layout.barcode_length:
+        found = numbers[rows] * BULK_BINS // notes(listed)["cdnas"]
+    else:
+        found = look_up(column(cdnas, "clean_barcode")[rows], column(listed, "barcode"))
+    if layout.barcode_length and not layout.bare:
+        corrector, own = _corrector(library, droplets, droplets.stat().st_mtime_ns), umis[rows]
+        found = correct_barcodes(Ragged.from_arrow(cdnas["tag"].take(rows)), found, own, corrector)
+        umis[rows] = own
+    fate[rows[found < 0]] = Fate.BARCODE_UNKNOWN
+    fate[rows[found == AMBIGUOUS]] = Fate.BARCODE_AMBIGUOUS
     droplet = np.full(len(cdnas), -1, np.int32)
-    droplet[rows] = np.maximum(found.droplet, -1)
-    ledger = {name: cdnas[name] for name in ("read", "row", "start", "end")} | {"fate": fate, "droplet": droplet}
-    write_table(ledgers / chunk.name, pa.table(ledger))
-
-    order = np.flatnonzero(found.droplet >= 0)
-    order = order[np.argsort(found.droplet[order], kind="stable")]
-    rows = rows[order]
-    table = pa.table(
-        {
-            "cdna": numbers[rows],
-            "droplet": found.droplet[order],
-            "raw_barcode": found.raw_barcode[order],
-            "umi": Ragged.from_rows(found.umi[order]).to_binary(),
-            "complete": cdnas["complete"].take(rows),
-            "name": _unique_names(cdnas).take(rows),
-            "calls": cdnas["calls"].take(rows),
-        }
+    droplet[rows] = np.maximum(found, -1)
+    return with_columns(
+        cdnas,
+        cdna=numbers,
+        name=_unique_names(cdnas),
+        fate=fate,
+        droplet=droplet,
+        umi=Ragged.from_rows(umis).to_binary(),
     )
-    edges = np.searchsorted(column(listed, "shard")[found.droplet[order]], np.arange(facts["shards"] + 1))
-    write_parts(routed / chunk.name, table.schema, (table[first:last] for first, last in pairwise(edges)))
+
+
+def write_ledger(path: Path, cdnas: pa.Table, *more: str) -> None:
+    """What is kept of every cDNA until the table of reads is written."""
+    wanted = "read", "row", "start", "end", "fate", "droplet", *ARRAY_COLUMNS, *more
+    write_table(path, cdnas.select([name for name in wanted if name in cdnas.column_names]))

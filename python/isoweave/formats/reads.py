@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import dnaio
 import numpy as np
@@ -16,7 +17,16 @@ from isoweave.ragged import Ragged
 
 _ASSUMED_QUALITY = chr(33 + 20)  # where there are none. The aligner learns how far off this is.
 
-Record = tuple[str, str, str | None]  # name, bases, and qualities as FASTQ has them
+# Of a read that came aligned: its sequence's name, its 0-based start there, whether it is on the reverse strand, and
+# its CIGAR as text.
+ALIGNMENT_COLUMNS = "contig", "position", "reverse", "cigar"
+_FROM_BAM = pa.schema(
+    {"barcode": pa.large_string(), "umi": pa.large_string()}
+    | dict(zip(ALIGNMENT_COLUMNS, (pa.large_string(), pa.int64(), pa.bool_(), pa.large_string()), strict=True))
+)
+_BARCODE_TAGS, _UMI_TAGS = ("CB", "XC"), ("UB", "XM", "UR")  # corrected ones first
+
+Record = tuple[Any, ...]  # name, bases, and qualities as FASTQ has them; from BAM, the fields of _FROM_BAM too
 
 
 def _fasta_records(path: Path) -> Iterator[Record]:
@@ -33,11 +43,17 @@ def _bam_records(path: Path) -> Iterator[Record]:
             if not (record.is_secondary or record.is_supplementary):
                 qualities = record.query_qualities_str
                 forward = qualities[::-1] if qualities and record.is_reverse else qualities
-                yield record.query_name or "", record.get_forward_sequence() or "", forward
+                tags = (
+                    next((str(record.get_tag(n)) for n in names if record.has_tag(n)), None)
+                    for names in (_BARCODE_TAGS, _UMI_TAGS)
+                )
+                place: Record = (record.reference_name, record.reference_start, record.is_reverse, record.cigarstring)
+                place = (None,) * 4 if record.is_unmapped else place
+                yield record.query_name or "", record.get_forward_sequence() or "", forward, *tags, *place
 
 
 def _as_table(records: list[Record], path: Path, earlier: int) -> pa.Table:
-    names, bases, qualities = zip(*records, strict=True)
+    names, bases, qualities, *more = zip(*records, strict=True)
     filled = (given or _ASSUMED_QUALITY * len(own) for own, given in zip(bases, qualities, strict=True))
     letters, scores = (
         np.frombuffer(bytearray("".join(text), "ascii", "replace"), np.uint8) for text in (bases, filled)
@@ -46,7 +62,8 @@ def _as_table(records: list[Record], path: Path, earlier: int) -> pa.Table:
     if not pack(letters, scores, calls.values):
         number = next((i for i, own in enumerate(bases) if re.search("[^A-Za-z]", own)), 0)
         raise InputError(f"{path}, record {earlier + number + 1}: it holds a character that is no base. Remove it.")
-    return pa.table({"read": pa.array(names, pa.large_string()), "calls": calls.to_binary()})
+    extra = {field.name: pa.array(values, field.type) for field, values in zip(_FROM_BAM, more, strict=False)}
+    return pa.table({"read": pa.array(names, pa.large_string()), "calls": calls.to_binary()} | extra)
 
 
 def _in_blocks(records: Iterable[Record], path: Path, block_bytes: int) -> Iterator[pa.Table]:

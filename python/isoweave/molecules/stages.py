@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from isoweave.align.annotated import LONGEST_CLIP, calibrate
 from isoweave.align.cigar import blocks_of, clipped
+from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
 from isoweave.demux.layout import Layout
-from isoweave.demux.library import read_layout, read_probe
+from isoweave.demux.library import read_given, read_layout
 from isoweave.dna import to_words
 from isoweave.errors import reconcile
 from isoweave.fates import PENDING, Fate
@@ -42,16 +43,19 @@ def _describe(cdnas: pa.Table, placements: pa.Table, index: Index, layout: Layou
     row, cigars = column(placements, "row"), Ragged.from_arrow(placements["cigar"])
     offsets, blocks = run_offsets(row), blocks_of(column(placements, "start"), cigars)
     seen = np.column_stack([clipped(cigars.firsts()), clipped(cigars.lasts())]) <= LONGEST_CLIP
-    seen[:, int(layout.sense)] &= column(cdnas, "complete")[row]
+    seen[:, 1] |= layout.bare  # its poly(A) tail is still on
+    seen &= np.column_stack([column(cdnas, "start_seen"), column(cdnas, "end_seen")])[row]
     return _Aligned(row[offsets[:-1]], offsets, placements, blocks, regions_of(blocks, index.models.loci), seen)
 
 
 def _umis(cdnas: pa.Table, layout: Layout) -> np.ndarray:
-    return Ragged.from_arrow(cdnas["umi"]).flat().reshape(-1, layout.umi_length)
+    return Ragged.from_arrow(cdnas["umi"]).flat().reshape(len(cdnas), layout.umi_length)
 
 
 def _find_molecules(cdnas: pa.Table, aligned: _Aligned, layout: Layout) -> tuple[Ragged, np.ndarray]:
     """The reads of each molecule, best first, and its UMI. Molecules are in the order of droplet and first cDNA."""
+    if not layout.umi_length:  # each read is a molecule, and its number stands in for the UMI
+        return Ragged.from_rows(np.arange(len(aligned.rows))[:, None]), column(cdnas, "cdna")[aligned.rows]
     first, droplet = aligned.offsets[:-1], column(cdnas, "droplet").astype(np.int64)
     # Loci that a read cannot tell apart are one group in that droplet, or its copies might be counted in each.
     keys, nodes = np.unique(droplet[column(aligned.placements, "row")] << 32 | aligned.regions, return_inverse=True)
@@ -101,9 +105,13 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     Writes to four folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's
     molecule), `attributions` and `alignments` (what the BAM file will need).
     """
-    reference, layout, cdnas = Index(index), read_layout(library), gather(files_in(routed), shard).combine_chunks()
-    tolerance = calibrate(read_probe(library), reference)
-    placements, failed, quick = place_reads(Ragged.from_arrow(cdnas["calls"]), reference, tolerance, layout.sense)
+    reference, layout = Index(index), read_layout(library)
+    cdnas, probe = (
+        orient(table, reference)
+        for table in (gather(files_in(routed), shard).combine_chunks(), read_given(library, "probe"))
+    )
+    tolerance = calibrate(Ragged.from_arrow(probe["calls"]), reference)
+    placements, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense)
     aligned = _describe(cdnas, placements, reference, layout)
     molecules, umis = _find_molecules(cdnas, aligned, layout)
     reconcile("Aligned reads", aligned=len(aligned.rows), in_molecules=len(molecules.values))
@@ -127,7 +135,7 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     member[aligned.rows[molecules.values]] = molecules.owners()
     fate[failed], fate[aligned.rows] = Fate.ALIGNER_FAILED, PENDING
     members = pa.table({"cdna": cdnas["cdna"], "molecule": member, "fate": fate})
-    write_table(numbered(out / "members", shard), members, first_tier=quick)
+    write_table(numbered(out / "members", shard), members, **tiers)
 
     attributions = attribute(aligned.blocks, first[consensus.read], consensus.agreeing, first[consensus.outvoted])
     write_table(numbered(out / "attributions", shard), attributions.to_arrow())

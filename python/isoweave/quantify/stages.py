@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from isoweave.demux.library import read_library
 from isoweave.dna import scramble_all
-from isoweave.errors import InputError, reconcile
+from isoweave.errors import EmptySample, reconcile
 from isoweave.fates import Fate
 from isoweave.graphs import joined_by_rows
 from isoweave.molecules.misalignment import MEANT, SEEN, apply_corrections
@@ -19,7 +20,7 @@ from isoweave.quantify.neighbours import group_cells
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.reference.index import Index
 from isoweave.reference.regions import regions_of
-from isoweave.tables import column, files_in, gather, notes, numbered, read_table, write_table
+from isoweave.tables import column, files_in, gather, notes, numbered, read_table, with_columns, write_table
 
 _LEARNING_MOLECULES = 60_000
 _POOLED_WEIGHT = 20.0  # molecules for each community, with which the whole sample's shares enter a group's
@@ -32,17 +33,11 @@ def match(molecules: Path, corrections: Path, index: Path, droplets: Path, out: 
     blocks, changed = apply_corrections(Ragged.from_arrow(places["blocks"]), column(places, "agreeing"), runs)
     opposite = Ragged(reference.contigs.mirror - blocks.values[::-1], blocks.offsets[-1] - blocks.offsets[::-1])
     antisense = regions_of(opposite, reference.models.loci)[::-1] % 2 == 1
-    places = places.drop_columns("blocks")
-    extra = {"blocks": blocks.to_list(), "corrected": changed, "antisense": antisense}
-    write_table(
-        out / "places" / molecules.name, pa.table(dict(zip(places.column_names, places.columns, strict=True)) | extra)
-    )
+    places = with_columns(places, blocks=blocks.to_list(), corrected=changed, antisense=antisense)
+    write_table(out / "places" / molecules.name, places)
 
-    options = dict(
-        zip(
-            OPTION_FIELDS, np.ascontiguousarray(find_options(blocks, reference.models, reference.genome).T), strict=True
-        )
-    )
+    found = find_options(blocks, reference.models, reference.genome)
+    options = dict(zip(OPTION_FIELDS, np.ascontiguousarray(found.T), strict=True))
     barcodes = column(read_table(droplets), "barcode")[column(places, "droplet")]
     a_rich, a_run = poly_a_at(blocks.lasts(), reference.genome)
     shared = {
@@ -74,7 +69,7 @@ def _targets(shards: list[pa.Table], index: Index) -> Ragged:
     return Ragged.from_lengths(np.concatenate(values).astype(np.int64), np.concatenate(lengths))
 
 
-def _posteriors(shards: list[pa.Table], index: Index, is_cell: np.ndarray) -> np.ndarray:
+def _posteriors(shards: list[pa.Table], index: Index, is_cell: np.ndarray, bulk: bool) -> np.ndarray:
     """First over the whole sample, then within each group of similar cells. Empty droplets are a group of their own."""
     targets = _targets(shards, index)
     share = _LEARNING_MOLECULES / (len(targets.offsets) - 1)
@@ -84,6 +79,8 @@ def _posteriors(shards: list[pa.Table], index: Index, is_cell: np.ndarray) -> np
     weights = np.concatenate([likelihoods(_ends(options), model) for options in shards])
     count = targets.values.max() + 1
     pooled = estimate(targets, weights, np.zeros(count))
+    if bulk:
+        return pooled
 
     droplet, gene = (column(pa.concat_tables(shards), name) for name in ("droplet", "gene"))
     expression = csr_array((pooled, (droplet, gene)), (len(is_cell), len(index.features.genes)))
@@ -119,18 +116,19 @@ def _verdicts(places: pa.Table, options: pa.Table, counts: Counts, is_cell: np.n
     return pa.table(table | {"transcripts": Ragged.from_lengths(counts.transcripts.values, fitted).to_list()})
 
 
-def quantify(places: Path, options: Path, index: Path, droplets: Path, sample: str, out: Path) -> None:
+def quantify(places: Path, options: Path, index: Path, library: Path, droplets: Path, out: Path) -> None:
     """Count a sample's molecules. Writes a table for each shard to `verdicts`, `genes` and `isoforms` in `out`."""
     reference, listed, shards = Index(index), read_table(droplets), [read_table(path) for path in files_in(options)]
     reconcile("Shards", planned=notes(listed)["shards"], matched=len(shards), placed=len(files_in(places)))
     is_cell = column(listed, "is_cell")
     if not any(is_cell[column(shard, "droplet")].any() for shard in shards):
-        raise InputError(
-            f"Sample {sample}: no read of any cell aligns to an annotated gene. "
+        raise EmptySample(
+            f"Sample {read_library(library).sample}: no read aligns to an annotated gene. "
             "Check that the genome and annotation are those of the sample's species."
         )
     posteriors = Ragged.from_lengths(
-        _posteriors(shards, reference, is_cell), np.array([len(shard) for shard in shards])
+        _posteriors(shards, reference, is_cell, notes(listed)["method"] == "bulk"),
+        np.array([len(shard) for shard in shards]),
     )
     for number, shard in enumerate(shards):
         counts = count_molecules(shard, posteriors.row(number), is_cell)

@@ -11,36 +11,14 @@ from isoweave.demux.layout import Layout
 from isoweave.demux.library import read_layout
 from isoweave.dna import spell
 from isoweave.errors import reconcile
-from isoweave.formats.bam import join_pieces, write_piece
+from isoweave.formats.bam import index_bam, join_pieces, sam_records, spell_tags, write_piece
 from isoweave.formats.barcodes import BARCODE_SUFFIX
-from isoweave.jit import kernel
 from isoweave.ragged import Ragged
 from isoweave.reference.index import Index
 from isoweave.tables import between, column, files_in, read_table
 
 _RECORDS = 10_000  # turned into text at a time
 _REVERSE = 16  # SAM flag
-_LONGEST_NAME = 254
-
-
-@kernel
-def _spell_calls(reads: Ragged, backwards: np.ndarray, qualities: bool) -> Ragged:
-    """Bases or qualities as SAM has them, on the forward strand. Arithmetic in place of tables lets this vectorise."""
-    offsets = reads.offsets - reads.offsets[0]
-    text = np.empty(offsets[-1], np.uint8)
-    for row in range(len(backwards)):
-        calls, out = reads.values[reads.offsets[row] : reads.offsets[row + 1]], text[offsets[row] : offsets[row + 1]]
-        if backwards[row]:
-            for i in range(len(calls)):
-                out[i] = calls[np.uint64(len(calls) - 1 - i)] ^ 3
-        else:
-            for i in range(len(calls)):
-                out[i] = calls[i]
-    for i in range(len(text)):
-        call = text[i]
-        letter = np.uint8(65 + 2 * (call & 1) + 6 * (call >> 1 & 1) + 11 * (call & call >> 1 & 1))  # A, C, G or T
-        text[i] = np.uint8(33 + (call >> 2)) if qualities else letter if call > 3 else np.uint8(78)
-    return Ragged(text, offsets)
 
 
 def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: Index, corrected: bool) -> pa.Table:
@@ -67,7 +45,7 @@ def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: I
 
 def _sam(records: pa.Table, index: Index, layout: Layout, barcodes: np.ndarray, qualities: bool) -> pl.DataFrame:
     contig, start, _, minus = index.contigs.locate(column(records, "start"), column(records, "end"))
-    calls, gene = Ragged.from_arrow(records["calls"]), column(records, "gene")
+    gene = column(records, "gene")
     genes = index.features.genes.select(pl.all().gather(pl.Series(gene).replace(-1, None)))
     tags = {
         "CB": spell(barcodes[column(records, "droplet")], layout.barcode_length, BARCODE_SUFFIX),
@@ -77,22 +55,18 @@ def _sam(records: pa.Table, index: Index, layout: Layout, barcodes: np.ndarray, 
         "GX": genes["gene_id"],
         "GN": genes["gene_name"],
     }
-    # Reads are aligned in the RNA's sense, so the transcript is on the read's own strand: ts is always +.
-    labelled = (f"{name}:Z:" + pl.col(name) for name in tags)
-    return pl.DataFrame(tags).select(
-        name=pl.Series(records["name"])
-        .str.replace_all("@", "_", literal=True)
-        .str.head(_LONGEST_NAME)
-        .replace("", "*"),
-        flag=minus * _REVERSE,
-        contig=pl.Series(index.contigs.names).gather(contig),
-        position=start + 1,
-        mapq=column(records, "mapq"),
-        cigar=pl.Series(as_text(Ragged.from_arrow(records["cigar"]), minus).to_text()),
-        mate=pl.lit("*\t0\t0"),
-        bases=pl.Series(_spell_calls(calls, minus, False).to_text()),
-        qualities=pl.Series(_spell_calls(calls, minus, True).to_text()) if qualities else pl.lit("*"),
-        tags=pl.concat_str(*labelled, pl.lit("ts:A:+"), separator="\t", ignore_nulls=True),
+    place = {"flag": minus * _REVERSE, "contig": pl.Series(index.contigs.names).gather(contig), "position": start + 1}
+    place |= {
+        "mapq": column(records, "mapq"),
+        "cigar": pl.Series(as_text(Ragged.from_arrow(records["cigar"]), minus).to_text()),
+    }
+    # Reads are aligned in the RNA's sense, so the transcript is on the read's own strand.
+    return sam_records(
+        records,
+        place,
+        minus,
+        qualities,
+        pl.concat_str(spell_tags(tags), pl.lit("ts:A:+"), separator="\t", ignore_nulls=True),
     )
 
 
@@ -133,4 +107,5 @@ def join_bam(pieces: Path, counted: Path, bam: str, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     copies = [column(read_table(path), "reads") for path in files_in(counted / "verdicts")]
     expected = sum(len(reads) if bam == "molecules" else reads.sum() for reads in copies)
-    reconcile("BAM records", judged=expected, written=join_pieces(sorted(pieces.glob("*.bam")), out / "aligned.bam"))
+    join_pieces(sorted(pieces.glob("*.bam")), out / "aligned.bam")
+    reconcile("BAM records", judged=expected, written=index_bam(out / "aligned.bam"))

@@ -1,4 +1,4 @@
-"""A sample's count matrices and its pseudobulk abundances."""
+"""A sample's abundances and count matrices."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 from scipy.sparse import csr_array, csr_matrix
 
-from isoweave.demux.library import read_layout
+from isoweave.demux.library import read_given, read_layout
 from isoweave.dna import spell
 from isoweave.errors import reconcile
 from isoweave.fates import Fate
@@ -17,7 +17,7 @@ from isoweave.formats.barcodes import BARCODE_SUFFIX
 from isoweave.formats.matrix_market import write_matrix
 from isoweave.quantify.matching import Kind
 from isoweave.reference.index import Index
-from isoweave.results.summary import STAMP
+from isoweave.results.ledger import STAMP
 from isoweave.tables import column, files_in, gather, read_table
 
 
@@ -44,19 +44,46 @@ def _write_h5ad(
     data = anndata.AnnData(
         csr_matrix(counts, dtype=np.float32), _frame(cells), _frame(features), {"isoweave": STAMP}, layers=layers
     )
+    if "x" in cells.columns:
+        data.obsm["spatial"] = np.column_stack([data.obs.pop(axis) for axis in "xy"])
     data.write_h5ad(path, compression="gzip", compression_opts=1)
 
 
+def _write_abundances(out: Path, genes: pl.DataFrame, transcripts: pl.DataFrame, layers: dict[str, csr_array]) -> None:
+    """A molecule is one transcript whatever its length, so TPM is the share of molecules."""
+    totals = {name: layer.sum(axis=0) for name, layer in layers.items()}
+    by_isoform = transcripts.select("transcript_id", "gene_id", count=totals["count"], tpm=0, unique=totals["unique"])
+    counts = totals["spliced"] + totals["unspliced"]
+    by_gene = genes.with_columns(count=counts, tpm=0, spliced=totals["spliced"], unspliced=totals["unspliced"])
+    out.mkdir(parents=True, exist_ok=True)
+    for name, table in ("abundance", by_isoform), ("gene_abundance", by_gene):
+        table = table.with_columns(tpm=(1e6 * pl.col("count") / pl.col("count").sum()).fill_nan(0))
+        table.write_csv(out / f"{name}.tsv", separator="\t", float_precision=4)
+
+
+def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.DataFrame:
+    """A row for each droplet, with its counted reads and molecules and what the user said of it."""
+    own = verdicts.filter(column(verdicts, "fate") == Fate.COUNTED)
+    reads, molecules = (
+        np.bincount(column(own, "droplet"), weights, len(listed)) for weights in (column(own, "reads"), None)
+    )
+    cells = pl.DataFrame(
+        {"barcode": column(listed, "barcode"), "reads": reads.astype(np.int64), "molecules": molecules}
+    )
+    for given in filter(None, (read_given(library, name) for name in ("groups", "positions"))):
+        cells = cells.join(pl.DataFrame(given), on="barcode", how="left", maintain_order="left")
+    names = spell(column(listed, "barcode"), read_layout(library).barcode_length, BARCODE_SUFFIX)
+    return cells.with_columns(barcode=pl.Series(names)).drop("in_tissue", strict=False)
+
+
 def write_matrices(counted: Path, index: Path, library: Path, droplets: Path, out: Path) -> None:
-    """Write a sample's matrices, h5ad files and abundances."""
+    """Write a sample's abundances and, unless it is bulk, its matrices and h5ad files."""
     (genes, transcripts), listed = Index(index).features, read_table(droplets)
     by_gene, by_isoform, verdicts = (gather(files_in(counted / name)) for name in ("genes", "isoforms", "verdicts"))
-    barcodes = pl.Series(
-        "barcode", spell(column(listed, "barcode"), read_layout(library).barcode_length, BARCODE_SUFFIX)
-    )
     rows = np.flatnonzero(column(listed, "is_cell"))
     layers = {name: _matrix(by_gene, name, (len(listed), len(genes))) for name in ("spliced", "unspliced")}
     raw = layers["spliced"] + layers["unspliced"]
+    layers = {name: layer[rows] for name, layer in layers.items()}
     isoforms, unique = (
         _matrix(by_isoform, name, (len(listed), len(transcripts)))[rows] for name in ("count", "unique")
     )
@@ -69,20 +96,13 @@ def write_matrices(counted: Path, index: Path, library: Path, droplets: Path, ou
     reconcile("Molecules of known isoforms", judged=known, isoforms=round(isoforms.sum()))
 
     transcripts = transcripts.select("transcript_id").hstack(genes[transcripts["gene"]])
-    names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))
-    shown = np.flatnonzero((np.diff(raw.indptr) > 0) | column(listed, "is_cell"))
-    write_matrix(out / "raw_genes", raw[shown], barcodes[shown], genes)
-    write_matrix(out / "genes", raw[rows], barcodes[rows], genes)
-    write_matrix(out / "isoforms", isoforms.astype(np.float32), barcodes[rows], names)
-
-    reads = np.bincount(column(verdicts, "droplet")[in_cells], column(verdicts, "reads")[in_cells], len(listed))
-    cells = barcodes[rows].to_frame().with_columns(reads=reads[rows].astype(np.int64), molecules=raw[rows].sum(axis=1))
-    _write_h5ad(out / "genes.h5ad", raw[rows], {name: layer[rows] for name, layer in layers.items()}, cells, genes)
-    _write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells, transcripts)
-
-    # A molecule is one transcript whatever its length, so TPM is the share of molecules.
-    totals = isoforms.sum(axis=0)
-    abundance = transcripts.select("transcript_id", "gene_id", count=totals, tpm=totals * 1e6 / max(known, 1))
-    abundance.with_columns(unique=unique.sum(axis=0)).write_csv(
-        out / "abundance.tsv", separator="\t", float_precision=4
-    )
+    _write_abundances(out, genes, transcripts, layers | {"count": isoforms, "unique": unique})
+    if read_layout(library).barcode_length:
+        cells = _describe_cells(listed, verdicts, library)
+        names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))
+        shown = np.flatnonzero((np.diff(raw.indptr) > 0) | column(listed, "is_cell"))
+        write_matrix(out / "raw_genes", raw[shown], cells["barcode"][shown], genes)
+        write_matrix(out / "genes", raw[rows], cells["barcode"][rows], genes)
+        write_matrix(out / "isoforms", isoforms.astype(np.float32), cells["barcode"][rows], names)
+        _write_h5ad(out / "genes.h5ad", raw[rows], layers, cells[rows], genes)
+        _write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells[rows], transcripts)

@@ -1,155 +1,191 @@
 """The pipeline on one machine. `main.nf` wires the same stages in the same way."""
 
 import asyncio
+import json
 import shutil
-import tempfile
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from pathlib import Path
+from typing import Any, TypeVar
 
-from isoweave.errors import InputError
-from isoweave.reference.manifest import check_sources
+from isoweave.errors import EmptySample, InputError
+from isoweave.reference.manifest import MANIFEST, check_sources
 from isoweave.run.pool import Pool, Progress, together
-from isoweave.run.settings import MOST_BAM_PIECES, SHARDS_PER_GENE_BLOCK, Bam, Sample, Settings, require_files
+from isoweave.run.settings import (
+    CHUNK_MB,
+    MOST_BAM_PIECES,
+    SHARDS_PER_GENE_BLOCK,
+    Bam,
+    Export,
+    Sample,
+    Settings,
+    require_files,
+)
+from isoweave.run.workspace import clear_results, publish, workspace
 
-SUMMARY = "summary.json"
+Say = Callable[[str], None]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _SampleRun:
-    """One sample's stages, and the folders between them."""
+    """One sample's stages, and the folders between them. A task that an earlier run finished is skipped by the pool."""
 
-    def __init__(self, sample: Sample, settings: Settings, pool: Pool, scratch: Path, number: int):
-        self.sample, self.settings, self.run = sample, settings, pool.run
-        self.scratch, self.work, self.results = scratch, scratch / str(number), scratch / "results" / sample.name
-        self.library, self.droplets = self.work / "library", self.work / "droplets.arrow"
-        self.index = settings.index or scratch / "index"
-        self.shards = 0
+    def __init__(self, sample: Sample, library: Path, pool: Pool):
+        facts = json.loads((library / "library.json").read_bytes())
+        self.reads, self.name, self.index_tag, self.run = sample.reads, facts["sample"], facts["sample_index"], pool.run
+        self.work, self.shards = library.with_name(f"work-{library.name}"), 0
+        self.library, self.droplets = library, self.work / "droplets.arrow"
+        self.common = {"library": library, "droplets": self.droplets}
 
     def _files(self, folder: str) -> list[Path]:
-        return sorted((self.work / folder).iterdir())
+        return sorted((self.work / folder).glob("*.arrow"))
 
-    async def inspect(self) -> None:
-        sample = self.sample
-        lists = {"barcode_list": sample.barcode_list, "cells": sample.cells}
-        await self.run("inspect", reads=list(sample.reads), kit=sample.kit, out=self.library, **lists)
+    def _folders(self, *names: str) -> dict[str, Path]:
+        return {name: self.work / name for name in names}
 
-    async def demultiplex(self) -> None:
-        run, work, library = self.run, self.work, self.library
+    async def find_cells(self, chunk_mb: float, shards: int) -> None:
+        run, library, outputs = self.run, self.library, self._folders("segments", "tallies")
         await together(
-            run("split", reads=path, number=number, chunk_mb=self.settings.chunk_mb, chunks=work / "chunks")
-            for number, path in enumerate(self.sample.reads)
+            run("split", reads=path.absolute(), number=number, chunk_mb=chunk_mb, chunks=self.work / "chunks")
+            for number, path in enumerate(self.reads)
         )
-        outputs = {"segments": work / "segments", "tallies": work / "tallies"}
         await together(run("segment", path, chunk=path, library=library, **outputs) for path in self._files("chunks"))
         self.shards = await run(
-            "call-cells",
-            tallies=work / "tallies",
-            library=library,
-            sample=self.sample.name,
-            shards=self.settings.shards,
-            out=self.droplets,
-        )
-        outputs = {"routed": work / "routed", "ledgers": work / "ledgers"}
-        await together(
-            run("route", path, chunk=path, library=library, droplets=self.droplets, **outputs)
-            for path in self._files("segments")
+            "call-cells", tallies=outputs["tallies"], library=library, shards=shards, out=self.droplets
         )
 
-    async def collapse(self) -> None:
-        inputs = {
-            "routed": self.work / "routed",
-            "index": self.index,
-            "library": self.library,
-            "bam": self.settings.bam,
-        }
-        await together(self.run("collapse", shard=shard, out=self.work, **inputs) for shard in range(self.shards))
-        shutil.rmtree(self.work / "routed")
-        shutil.move(self.work / "attributions", self.scratch / "attributions" / self.work.name)
+    async def export(self, form: Export, out: Path) -> None:
+        common = self.common | self._folders("pieces", "ledgers")
+        await together(self.run("export", path, chunk=path, form=form, **common) for path in self._files("segments"))
+        await self.run("export-join", form=form, out=out, **common)
 
-    async def count(self) -> None:
-        run, work, name = self.run, self.work, self.sample.name
-        common = {"index": self.index, "droplets": self.droplets}
-        await together(
-            run("match", path, molecules=path, corrections=self.scratch / "corrections", out=work, **common)
-            for path in self._files("molecules")
-        )
-        matched = {"places": work / "places", "options": work / "options"}
-        await run("quantify", sample=name, out=work / "counted", **matched, **common)
-        common |= {"counted": work / "counted", "library": self.library}
-        await together(
-            [
-                run("matrices", out=self.results, **common),
-                self._write_bam(common),
-                run(
-                    "summary",
-                    ledgers=work / "ledgers",
-                    members=work / "members",
-                    sample=name,
-                    out=self.results,
-                    **common,
-                ),
-            ]
-        )
-        shutil.rmtree(work)
+    async def collapse(self, index: Path, bam: Bam) -> None:
+        inputs = self.common | self._folders("routed", "ledgers")
+        await together(self.run("route", path, chunk=path, index=index, **inputs) for path in self._files("segments"))
+        inputs = {"routed": self.work / "routed", "index": index, "library": self.library, "out": self.work}
+        await together(self.run("collapse", shard=shard, bam=bam, **inputs) for shard in range(self.shards))
+        shutil.rmtree(self.work / "routed", ignore_errors=True)
 
-    async def _write_bam(self, common: dict[str, Path]) -> None:
-        work, bam, pieces = self.work, self.settings.bam, min(self.shards, MOST_BAM_PIECES)
+    async def count(self, index: Path, corrections: Path, bam: Bam, out: Path) -> None:
+        run, common = self.run, self.common | {"index": index}
+        inputs = {"corrections": corrections, "index": index, "droplets": self.droplets, "out": self.work}
+        await together(run("match", path, molecules=path, **inputs) for path in self._files("molecules"))
+        await run("quantify", out=self.work / "counted", **self._folders("places", "options"), **common)
+        common |= self._folders("counted")
+        summary = run("summary", out=out, **self._folders("ledgers", "members"), **common)
+        await together([run("matrices", out=out, **common), self._write_bam(bam, common, out), summary])
+
+    async def _write_bam(self, bam: Bam, common: dict[str, Path], out: Path) -> None:
         if bam != Bam.NONE:
-            inputs = common | {"alignments": work / "alignments", "places": work / "places"}
+            pieces, inputs = min(self.shards, MOST_BAM_PIECES), common | self._folders("alignments", "places")
+            inputs["out"] = self.work / "pieces"
             await together(
-                self.run("bam-piece", bam=bam, piece=piece, pieces=pieces, out=work / "pieces", **inputs)
-                for piece in range(pieces)
+                self.run("bam-piece", bam=bam, piece=piece, pieces=pieces, **inputs) for piece in range(pieces)
             )
-            await self.run("bam", pieces=work / "pieces", counted=work / "counted", bam=bam, out=self.results)
+            await self.run("bam", bam=bam, out=out, **self._folders("pieces", "counted"))
 
 
-async def _run(settings: Settings, scratch: Path, progress: Progress) -> None:
-    with Pool(settings.threads, progress) as pool:
-        runs = [_SampleRun(sample, settings, pool, scratch, number) for number, sample in enumerate(settings.samples)]
-        index = runs[0].index
+async def _survivors(items: Iterable[Item], step: Callable[[Item], Awaitable[Any]], say: Say) -> list[Item]:
+    """Take a step for each sample, and give back those that did not turn out empty."""
+    items, faults = list(items), []
 
-        async def demultiplex() -> None:
-            await together(run.inspect() for run in runs)
-            await together(run.demultiplex() for run in runs)
+    async def survives(item: Item) -> bool:
+        try:
+            await step(item)
+        except EmptySample as fault:
+            faults.append(fault)
+            return False
+        return True
 
-        async def build_index() -> None:
-            await asyncio.sleep(0)  # lets the inspections, which fail fast, go first
-            if not settings.index:
-                cores = max(1, settings.threads // 2)
-                await pool.run("index", fasta=settings.fasta, gtf=settings.gtf, threads=cores, out=index)
-
-        await together([demultiplex(), build_index()])
-        (scratch / "attributions").mkdir()
-        await together(run.collapse() for run in runs)
-        folders = {"attributions": scratch / "attributions", "corrections": scratch / "corrections", "index": index}
-        blocks = 1 + sum(run.shards for run in runs) // SHARDS_PER_GENE_BLOCK
-        await together(pool.run("correct", block=block, blocks=blocks, **folders) for block in range(blocks))
-        await together([*(run.count() for run in runs), pool.run("catalogue", index=index, out=scratch / "results")])
+    kept = [item for item, alive in zip(items, await together(map(survives, items)), strict=True) if alive]
+    if not kept:
+        raise faults[0]
+    for fault in faults:
+        say(f"Warning: {fault} This sample has no results; the others go on.")
+    return kept
 
 
-def _publish(results: Path, outdir: Path) -> None:
-    """Move the results in. Of what is there, only earlier results are replaced. The summary comes last."""
-    for source in sorted(results.iterdir(), key=Path.is_dir):
-        target = outdir / source.name
-        if source.is_file():
-            source.replace(target)
-            continue
-        for stale in SUMMARY, "aligned.bam", "aligned.bam.bai", "aligned.bam.csi":
-            (target / stale).unlink(missing_ok=True)
-        for path in sorted(
-            (path for path in source.rglob("*") if path.is_file()), key=lambda path: path.name == SUMMARY
-        ):
-            (target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(path, target / path.relative_to(source))
+async def _find_cells(
+    samples: Iterable[Sample], scratch: Path, pool: Pool, say: Say, chunk_mb: float, shards: int
+) -> list[_SampleRun]:
+    folders = {sample: scratch / f"sample-{number}" for number, sample in enumerate(samples)}
+
+    async def inspect(sample: Sample) -> None:
+        arguments = {"reads": list(sample.reads), "sample": sample.name, "kit": sample.kit, "out": folders[sample]}
+        say(await pool.run("inspect", **arguments, **sample.tables()))
+
+    found = await _survivors(folders, inspect, say)
+    runs = [_SampleRun(sample, library, pool) for sample in found for library in sorted(folders[sample].glob("[0-9]*"))]
+    if len({run.name for run in runs}) < len(runs):
+        raise InputError("A sample has the name that a part of another gets from its sample index. Rename it.")
+    return await _survivors(runs, lambda run: run.find_cells(chunk_mb, shards), say)
 
 
-def run_pipeline(settings: Settings, progress: Progress = lambda *_: None) -> None:
-    """Nothing appears in `settings.outdir` until every sample is done."""
-    require_files(settings.fasta, settings.gtf, *(path for sample in settings.samples for path in sample.files()))
+async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> list[str]:
+    index, results = settings.index or scratch / "index", scratch / "results"
+
+    async def build_index() -> None:
+        await asyncio.sleep(0.01)  # lets the inspections, which fail fast, go first
+        if not settings.index:
+            await pool.run(
+                "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.threads // 2), out=index
+            )
+
+    runs, _ = await together(
+        [_find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards), build_index()]
+    )
+    await together(run.collapse(index, settings.bam) for run in runs)
+    folders = {"attributions": scratch / "attributions", "corrections": scratch / "corrections"}
+    shutil.rmtree(folders["attributions"], ignore_errors=True)
+    for number, run in enumerate(runs):
+        shutil.copytree(run.work / "attributions", folders["attributions"] / str(number))
+    blocks = 1 + sum(run.shards for run in runs) // SHARDS_PER_GENE_BLOCK
+    await together(pool.run("correct", block=block, blocks=blocks, index=index, **folders) for block in range(blocks))
+    counted = _survivors(
+        runs, lambda run: run.count(index, folders["corrections"], settings.bam, results / run.name), say
+    )
+    runs, _ = await together([counted, pool.run("catalogue", index=index, out=results)])
+    return [run.name for run in runs]
+
+
+def _in_pool(
+    work: Callable[[Pool], Coroutine[Any, Any, Result]], threads: int, progress: Progress, scratch: Path
+) -> Result:
+    async def main() -> Result:
+        with Pool(threads, progress, scratch / "finished") as pool:
+            return await work(pool)
+
+    return asyncio.run(main())
+
+
+def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]:
+    """Returns the samples' folders. Nothing appears in `settings.outdir` until every sample is done."""
+    inputs = [path for path in (settings.fasta, settings.gtf) if path] + [
+        path for own in settings.samples for path in own.files()
+    ]
+    require_files(*inputs)
     if settings.index:
         check_sources(settings.index, settings.fasta, settings.gtf)
-    for folder in settings.outdir, *(settings.outdir / sample.name for sample in settings.samples):
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file, where the results need a folder. Choose another --outdir.")
-    settings.outdir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".isoweave-", dir=settings.outdir) as scratch:
-        asyncio.run(_run(settings, Path(scratch), progress))
-        _publish(Path(scratch) / "results", settings.outdir)
+        inputs.append(settings.index / MANIFEST)
+    with workspace(settings.outdir, settings.model_dump_json(exclude={"threads", "outdir"}), inputs) as scratch:
+        names = _in_pool(lambda pool: _count(settings, scratch, pool, say), settings.threads, progress, scratch)
+        for name in {*names, *(sample.name for sample in settings.samples)}:
+            if name not in names or (scratch / "results" / name / "summary.json").exists():  # not moved in already
+                clear_results(settings.outdir / name)
+        publish(scratch / "results", settings.outdir)
+    return [settings.outdir / name for name in names]
+
+
+def run_demux(sample: Sample, outdir: Path, form: Export, threads: int, progress: Progress, say: Say) -> list[Path]:
+    """Returns `outdir`; or, for reads with several sample indexes, a folder in it for each."""
+    require_files(*sample.files())
+    with workspace(outdir, sample.model_dump_json() + form, sample.files()) as scratch:
+
+        async def work(pool: Pool) -> list[str]:
+            runs = await _find_cells([sample], scratch, pool, say, CHUNK_MB, 1)
+            await together(run.export(form, scratch / "results" / (run.index_tag or "")) for run in runs)
+            return [run.index_tag or "" for run in runs]
+
+        names = _in_pool(work, threads, progress, scratch)
+        publish(scratch / "results", outdir)
+    return [outdir / name for name in names]

@@ -1,6 +1,8 @@
 """Worker processes that run stages."""
 
 import asyncio
+import hashlib
+import json
 import multiprocessing
 import os
 import signal
@@ -28,7 +30,9 @@ def _start_worker() -> None:
 
 
 class Pool:
-    def __init__(self, workers: int, progress: Progress):
+    def __init__(self, workers: int, progress: Progress, finished: Path):
+        """`finished` is a folder with the result of each task that is done, so that a later run can skip it."""
+        self._finished = finished
         self._others = set(multiprocessing.active_children())
         self._executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
         self._cores, self._progress = asyncio.Semaphore(workers), progress
@@ -43,17 +47,23 @@ class Pool:
 
     async def run(self, stage: str, consumes: Path | None = None, /, **arguments: Any) -> Any:
         """Run one task when there are cores for its `threads`, then delete the file that it `consumes`."""
-        cores = arguments.get("threads", 1)
+        task = repr((stage, sorted((name, str(value)) for name, value in arguments.items() if name != "threads")))
+        record, cores = self._finished / hashlib.sha256(task.encode()).hexdigest(), arguments.get("threads", 1)
         self._progress(stage, 1, 0)
-        for _ in range(cores):
-            await self._cores.acquire()
-        result = await asyncio.wrap_future(self._executor.submit(run_stage, stage, arguments))
-        for _ in range(cores):
-            self._cores.release()
+        if not record.exists():
+            for _ in range(cores):
+                await self._cores.acquire()
+            try:
+                result = await asyncio.wrap_future(self._executor.submit(run_stage, stage, arguments))
+            finally:
+                for _ in range(cores):
+                    self._cores.release()
+            record.with_suffix(".new").write_text(json.dumps(result))
+            record.with_suffix(".new").replace(record)
         if consumes:
             consumes.unlink()
         self._progress(stage, 0, 1)
-        return result
+        return json.loads(record.read_text())
 
 
 async def together(tasks: Iterable[Coroutine[Any, Any, Any]]) -> list[Any]:

@@ -7,8 +7,10 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from isoweave.demux.layout import is_layout_file
 from isoweave.errors import InputError
 
+TABLES = "barcode_list", "cells", "positions", "groups"  # the files of barcodes that a sample may have
 CHUNK_MB = 48.0
 SHARDS_PER_GENE_BLOCK = 64
 MOST_BAM_PIECES = 128
@@ -20,6 +22,11 @@ class Bam(StrEnum):
     NONE = "none"
 
 
+class Export(StrEnum):
+    FASTQ = "fastq"
+    BAM = "bam"
+
+
 class Sample(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -28,9 +35,15 @@ class Sample(BaseModel):
     kit: str = "auto"
     barcode_list: Path | None = None
     cells: Path | None = None
+    positions: Path | None = None
+    groups: Path | None = None
+
+    def tables(self) -> dict[str, Path | None]:
+        return {name: getattr(self, name) for name in TABLES}
 
     def files(self) -> list[Path]:
-        return [path for path in (*self.reads, self.barcode_list, self.cells) if path]
+        layout = Path(self.kit) if is_layout_file(self.kit) else None
+        return [path for path in (*self.reads, *self.tables().values(), layout) if path]
 
 
 def available_cores() -> int:

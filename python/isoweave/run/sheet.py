@@ -6,13 +6,13 @@ import json
 import re
 from pathlib import Path
 
-from isoweave.demux.layout import AUTO, preset
+from isoweave.demux.layout import AUTO, is_layout_file, parse_kit
 from isoweave.errors import InputError, reading
 from isoweave.run.folders import find_reads
-from isoweave.run.settings import Sample
+from isoweave.run.settings import TABLES, Sample
 
-_COLUMNS = "sample", "reads", "kit", "barcode_list", "cells"
-_UNSUPPORTED = "groups", "positions", "short_1", "short_2", "short_bam"
+_COLUMNS = "sample", "reads", "kit", *TABLES
+_UNSUPPORTED = "short_1", "short_2", "short_bam"
 _RESERVED = re.compile(r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html", re.I)
 _LONGEST_NAME = 200  # bytes; it becomes a folder
 
@@ -70,9 +70,9 @@ def _check_row(where: str, values: dict[str, str]) -> None:
     name = values["sample"]
     if _RESERVED.fullmatch(name) or re.search(r"[/\x00-\x1f]", name) or len(name.encode()) > _LONGEST_NAME:
         raise InputError(f"{where}: {name!r} cannot be the name of a sample's folder. Choose another.")
-    if values.get("kit", AUTO).lower() != AUTO:
+    if not is_layout_file(values.get("kit", AUTO)):
         try:
-            preset(values["kit"])
+            parse_kit(values.get("kit", AUTO))
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
 
@@ -92,8 +92,10 @@ def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
             files.setdefault(key, []).append(path)
         known = facts.setdefault(key, {})
         for name, value in values.items():
-            if name == "kit" and (value := value.lower()) == AUTO:
-                continue
+            if name == "kit":
+                value = str(base / Path(value).expanduser()) if is_layout_file(value) else value.lower()
+                if value == AUTO:
+                    continue
             if name in _COLUMNS and name != "reads" and known.setdefault(name, value) != value:
                 raise InputError(
                     f"{where}: '{name}' is {value!r} here, but {known[name]!r} in an earlier line of this sample. "
@@ -104,34 +106,25 @@ def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
             name=known["sample"],
             reads=tuple(files[key]),
             kit=known.get("kit", AUTO),
-            **{name: base / Path(known[name]).expanduser() for name in ("barcode_list", "cells") if name in known},
+            **{name: base / Path(known[name]).expanduser() for name in TABLES if name in known},
         )
         for key, known in facts.items()
     )
 
 
 def list_samples(
-    sheet: Path | None, reads: list[Path], kit: str | None, barcode_list: Path | None, cells: Path | None, base: Path
+    sheet: Path | None, reads: list[Path], kit: str | None, base: Path, **tables: Path | None
 ) -> tuple[Sample, ...]:
     """Paths in the sheet are relative to `base`. Options stand in for the columns that a sample leaves empty."""
     if bool(sheet) == bool(reads):
         raise InputError("Give either a sample sheet with --input, or one sample's reads with --reads.")
-    if kit and kit.lower() != AUTO:
-        preset(kit)
+    if kit and not is_layout_file(kit):
+        parse_kit(kit)
     rows = _read_rows(sheet) if sheet else [("--reads", {"sample": "sample", "reads": str(path)}) for path in reads]
-    samples = _join_rows(rows, base)
-    if cells and len(samples) > 1:
-        raise InputError("--cells would give several samples the same cells. Use the sheet's column 'cells'.")
-    return tuple(
-        sample.model_copy(
-            update={
-                "kit": kit if kit and sample.kit == AUTO else sample.kit,
-                "barcode_list": sample.barcode_list or barcode_list,
-                "cells": sample.cells or cells,
-            }
-        )
-        for sample in samples
-    )
+    samples, given = _join_rows(rows, base), {name: value for name, value in (tables | {"kit": kit}).items() if value}
+    for name in given.keys() & TABLES[1:] if len(samples) > 1 else ():
+        raise InputError(f"--{name} would give several samples the same {name}. Use the sheet's column '{name}'.")
+    return tuple(Sample.model_validate(given | sample.model_dump(exclude_defaults=True)) for sample in samples)
 
 
 def plan(
@@ -142,7 +135,10 @@ def plan(
     kit: str | None = None,
     barcode_list: Path | None = None,
     cells: Path | None = None,
+    positions: Path | None = None,
+    groups: Path | None = None,
 ) -> None:
     """Write the samples as JSON, for Nextflow to stage their files."""
-    samples = list_samples(sheet, reads or [], kit, barcode_list, cells, base)
+    tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
+    samples = list_samples(sheet, reads or [], kit, base, **tables)
     out.write_text(json.dumps([sample.model_dump(mode="json") for sample in samples]))

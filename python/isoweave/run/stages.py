@@ -13,7 +13,7 @@ STAGES = {
     "split": "demux.stages:split",
     "segment": "demux.stages:segment",
     "call-cells": "demux.stages:call_cells",
-    "route": "demux.stages:route",
+    "route": "align.routing:route",
     "collapse": "molecules.stages:collapse",
     "correct": "molecules.stages:correct",
     "match": "quantify.stages:match",
@@ -22,6 +22,8 @@ STAGES = {
     "bam-piece": "results.alignments:write_bam_piece",
     "bam": "results.alignments:join_bam",
     "summary": "results.summary:write_summary",
+    "export": "results.cdnas:export",
+    "export-join": "results.cdnas:join_export",
     "catalogue": "results.catalogue:write_catalogue",
 }
 _THREAD_POOLS = "POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM"

@@ -2,23 +2,30 @@
 
 import numpy as np
 
-from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, Umi
+from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, SampleIndex, Spacer, Umi
 from isoweave.dna import encode, reverse_complement
+
+_FILLER = encode("CAGCGAC")  # for spacers and the one sample index
 
 
 def _spell(parts: tuple[Part, ...], barcode: np.ndarray, umi: np.ndarray, tail: int) -> list[np.ndarray]:
-    def codes(part: Part) -> np.ndarray:
+    pieces = []
+    for part in parts:
         match part:
             case Adapter():
-                return encode(part.adapter)
+                piece = encode(part.adapter)
             case Barcode():
-                return barcode
+                piece, barcode = np.split(barcode, [part.barcode])
             case Umi():
-                return umi
+                piece, umi = np.split(umi, [part.umi])
+            case SampleIndex():
+                piece = np.resize(_FILLER, part.sample_index)
+            case Spacer():
+                piece = np.resize(_FILLER, part.spacer[0])
             case Poly():
-                return encode(part.poly * tail)
-
-    return [codes(part) for part in parts]
+                piece = encode(part.poly * tail)
+        pieces.append(piece)
+    return pieces
 
 
 def amplicon(layout: Layout, barcode: np.ndarray, umi: np.ndarray, cdna: np.ndarray, tail: int = 28) -> np.ndarray:

@@ -95,6 +95,8 @@ def _write_reads(path: Path, tube: _Tube, error_rate: float, rng: np.random.Gene
 def simulate_library(outdir: Path, recipe: Recipe, fasta: Path | None = None, gtf: Path | None = None) -> None:
     """Write `reads.fastq.gz` and `truth/`; and, unless they are given, `genome.fa` and `genes.gtf`."""
     layout, rng = preset(recipe.kit), np.random.default_rng(recipe.seed)
+    if not layout.barcode_length:
+        raise InputError(f"Kit {layout.name} has no barcodes. Choose a single-cell or spatial kit to simulate.")
     if bool(fasta) != bool(gtf):
         raise InputError("Give both --fasta and --gtf, or neither for a made-up genome.")
     (outdir / "truth").mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,57 @@
+"""What seeds alone tell of a read: its locus, and on which strand it reads like RNA."""
+
+import numpy as np
+import pyarrow as pa
+
+from isoweave.align.arms import hit_position
+from isoweave.jit import kernel
+from isoweave.ragged import Ragged
+from isoweave.reference.index import Index
+from isoweave.reference.seeds import MOST_PLACES, Seeds, find_hits
+from isoweave.tables import column, with_columns
+
+
+@kernel
+def best_loci(reads: Ragged, seeds: Seeds, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first locus with most of each read's hits (0 if it has none), and the number of those."""
+    count = len(reads.offsets) - 1
+    longest = max(1, np.diff(reads.offsets).max()) if count else 1
+    words, found = np.empty((4, longest), np.int64), np.empty(MOST_PLACES * longest, np.int64)
+    best, most = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    for row in range(count):
+        hits = np.sort(
+            found[
+                : find_hits(
+                    reads.values[reads.offsets[row] : reads.offsets[row + 1]] & np.uint8(3), seeds, words, found
+                )
+            ]
+        )
+        edge = run = 0
+        for hit in hits:
+            if hit_position(hit) >= loci[edge]:
+                edge, run = int(np.searchsorted(loci, hit_position(hit), side="right")), 0
+            run += 1
+            if run > most[row]:
+                best[row], most[row] = edge // 2, run
+    return best, most
+
+
+@kernel
+def _flipped(reads: Ragged, rows: np.ndarray) -> Ragged:
+    offsets, values = reads.offsets - reads.offsets[0], reads.values[reads.offsets[0] : reads.offsets[-1]].copy()
+    for row in rows:
+        values[offsets[row] : offsets[row + 1]] = values[offsets[row] : offsets[row + 1]][::-1] ^ np.uint8(3)
+    return Ragged(values, offsets)
+
+
+def orient(cdnas: pa.Table, index: Index) -> pa.Table:
+    """Turn each cDNA that is not `oriented` to the strand with more hits in one gene, and say which were `flipped`."""
+    rows, flipped = np.flatnonzero(~column(cdnas, "oriented")), np.zeros(len(cdnas), bool)
+    if not len(rows):
+        return with_columns(cdnas, flipped=flipped)
+    given = Ragged.from_arrow(cdnas["calls"].take(rows))
+    strands = given, Ragged.from_arrow(_flipped(given, np.arange(len(rows))).to_binary())
+    forward, backward = (best_loci(strand, index.seeds, index.models.loci)[1] for strand in strands)
+    flipped[rows] = backward > forward
+    calls = _flipped(Ragged.from_arrow(cdnas["calls"]), np.flatnonzero(flipped))
+    return with_columns(cdnas, flipped=flipped, calls=calls.to_binary())

@@ -1,0 +1,200 @@
+"""Find a layout's heads and tails in a read.
+
+A *flank* is either, on either strand. A bit-parallel search for its outer adapter says where to look, and Viterbi
+decides there. A flank on the read's own strand *opens* a cDNA to its right; one on the other *closes* one to its left.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isoweave.demux.hmm import (
+    FIXED,
+    IN_BARCODE,
+    IN_INDEX,
+    IN_POLY,
+    IN_UMI,
+    NAT,
+    Profile,
+    Workspace,
+    head_profile,
+    load_window,
+    read_out,
+    tail_profile,
+    trace_back,
+    viterbi,
+)
+from isoweave.demux.layout import Layout
+from isoweave.dna import ERROR_CHANCE, N, fill_masks, follow_poly, myers_step, reverse_complement
+from isoweave.jit import inner, kernel
+
+TAG_FLANK = 12  # states kept on each side of the barcode and UMI, to fix their position
+TAG_DRIFT = 5  # bases by which the tag window allows them to shift
+END_ZONE = 150  # bases at a read's end that sequencing adapters and their barcodes may take
+HEAD, TAIL, NONE = 0, 1, 2
+_ANCHOR_LENGTH, _ANCHOR_EDITS = 22, 5  # matches random sequence once in about 50 kb
+_HIT_DRIFT = 7
+# Log odds needed of a flank: where one is expected; anywhere in a read (a concatemer); and for its barcode to name a
+# droplet, which is more than a poly(T) inside a transcript reaches by chance.
+_EXPECTED, _ANYWHERE, _PLAIN = 10 * NAT, 18 * NAT, 28 * NAT
+
+
+class Model(NamedTuple):
+    profiles: tuple[Profile, Profile]
+    masks: np.ndarray  # [head or tail, strand, base]: Myers masks of the outer adapter's inner end
+    anchors: np.ndarray  # [head or tail]: that part's first state and length
+    tag_state: int  # the first of the tag window
+    fields: np.ndarray  # where the tag window, barcode, UMI and sample index start among a flank's readings
+    sense: bool
+
+
+class Flank(NamedTuple):
+    """`left` and `right` are on the read as given."""
+
+    left: int
+    right: int
+    kind: int
+    opens: bool
+    score: int
+    clean: bool  # its barcode looks free of errors
+    readings: np.ndarray  # calls, on the flank's own strand
+
+
+def tag_states(head: Profile) -> tuple[int, int]:
+    variable = np.flatnonzero((head.roles == IN_BARCODE) | (head.roles == IN_UMI))
+    return max(0, int(variable[0]) - TAG_FLANK), min(len(head.roles), int(variable[-1]) + 1 + TAG_FLANK)
+
+
+def build_model(layout: Layout) -> Model:
+    profiles = head_profile(layout), tail_profile(layout)
+    masks, anchors = np.zeros((2, 2, 4), np.int64), np.zeros((2, 2), np.int64)
+    for kind, profile in enumerate(profiles):
+        end = int(np.argmax(np.append(profile.roles != FIXED, True)))
+        anchor = profile.bases[max(0, end - _ANCHOR_LENGTH) : end]
+        anchors[kind] = end - len(anchor), len(anchor)
+        fill_masks(anchor, masks[kind, 0])
+        fill_masks(reverse_complement(anchor), masks[kind, 1])
+    first, last = tag_states(profiles[HEAD]) if layout.barcode_length else (0, -2 * TAG_DRIFT - 1)
+    sizes = 0, last - first + 2 * TAG_DRIFT + 1, layout.barcode_length, layout.umi_length, layout.index_length
+    return Model(profiles, masks, anchors, first, np.cumsum(sizes), layout.sense)
+
+
+@kernel
+def find_anchors(read: np.ndarray, masks: np.ndarray, length: int, edits: int) -> list[tuple[int, int]]:
+    """Each (strand, end) at which a pattern or its reverse complement fits within `edits`, best among its like."""
+    hits = [(0, 0)][:0]
+    best, ends = np.full(2, edits + 1), np.zeros(2, np.int64)
+    plus, minus, distance = -1, 0, length
+    other_plus, other_minus, other_distance = -1, 0, length
+    for position in range(len(read)):
+        base = np.uint64(read[position] & 3)
+        plus, minus, change = myers_step(plus, minus, masks[0, base], length - 1)
+        other_plus, other_minus, other_change = myers_step(other_plus, other_minus, masks[1, base], length - 1)
+        distance, other_distance = distance + change, other_distance + other_change
+        if distance <= edits or other_distance <= edits:
+            for strand in range(2):
+                found = other_distance if strand else distance
+                if found <= edits and best[strand] <= edits and position + 1 - ends[strand] > length // 2:
+                    hits.append((strand, ends[strand]))
+                    best[strand] = edits + 1
+                if found < best[strand]:
+                    best[strand], ends[strand] = found, position + 1
+    for strand in range(2):
+        if best[strand] <= edits:
+            hits.append((strand, ends[strand]))
+    return hits
+
+
+@inner
+def copy_strand(read: np.ndarray, forward: bool, start: int, out: np.ndarray) -> None:
+    """Calls from `start` on one strand of the read. Beyond its ends they are N."""
+    out[:] = 0
+    first, last = max(0, start), min(len(read), start + len(out))
+    if first < last:
+        target = out[first - start : last - start]
+        source = read[first:last] if forward else read[len(read) - last : len(read) - first]
+        if forward:
+            for i in range(len(source)):
+                target[i] = source[i]
+        else:
+            for i in range(len(source)):
+                target[i] = source[np.uint64(len(source) - 1 - i)] ^ 3
+
+
+@inner
+def _is_clean(head: Profile, window: np.ndarray, positions: np.ndarray) -> bool:
+    """Whether the four bases before each part of the barcode are right, and it is likelier right than wrong too."""
+    errors, clean = 0.0, True
+    for state in range(len(head.roles)):
+        if head.roles[state] == IN_BARCODE or head.roles[min(state + 4, len(head.roles) - 1)] == IN_BARCODE:
+            if positions[state + 1] != positions[state] + 1 or not 0 <= positions[state] < len(window):
+                return False
+            call = window[positions[state]]
+            errors += ERROR_CHANCE[call >> 2] * (head.roles[state] == IN_BARCODE)
+            clean &= head.bases[state] == N or call & 3 == head.bases[state]
+    return clean and errors < 0.7
+
+
+@kernel
+def no_flank(edge: int, opens: bool, model: Model) -> Flank:
+    return Flank(edge, edge, NONE, opens, 0, False, np.zeros(model.fields[-1], np.uint8))
+
+
+@kernel
+def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: int, band: int, work: Workspace) -> Flank:
+    """The best flank whose first state lies within `band` bases from `start`, on its own strand."""
+    profile, fields = model.profiles[kind], model.fields
+    window, readings = np.empty(len(profile.bases) + band, np.uint8), np.zeros(fields[-1], np.uint8)
+    positions = np.empty(len(profile.bases) + 1, np.int64)
+    copy_strand(read, opens, start, window)
+    load_window(window, work)
+    score, state, end = viterbi(profile, band, work)
+    outer, inner = start + trace_back(profile, state, end, work, positions), start + end
+    if profile.roles[-1] == IN_POLY:
+        inner = follow_poly(read, opens, inner, profile.bases[-1])
+    for field, role in enumerate((IN_BARCODE, IN_UMI, IN_INDEX)):
+        read_out(profile, role, window, positions, readings[fields[field + 1] :])
+    clean = False
+    if kind == HEAD and fields[1]:
+        first = min(model.tag_state + TAG_FLANK, len(profile.bases))
+        copy_strand(
+            read, opens, start + positions[first] - (first - model.tag_state) - TAG_DRIFT, readings[: fields[1]]
+        )
+        clean = score >= _PLAIN and _is_clean(profile, window, positions)
+    outer, inner = min(max(0, outer), len(read)), min(max(0, inner), len(read))
+    left, right = (outer, inner) if opens else (len(read) - inner, len(read) - outer)
+    return Flank(left, right, kind, opens, score, clean, readings)
+
+
+@kernel
+def find_flanks(read: np.ndarray, model: Model, work: Workspace) -> list[Flank]:
+    """Left to right, between two marks for the read's ends. Of flanks that overlap, the better one stays."""
+    found = [no_flank(0, False, model)]
+    for kind in range(2):
+        first, length = model.anchors[kind]
+        for strand, end in find_anchors(read, model.masks[kind], length, _ANCHOR_EDITS * length // _ANCHOR_LENGTH):
+            start = (len(read) - end if strand else end - length) - first
+            flank = _fit_flank(read, model, kind, strand == 0, start - _HIT_DRIFT, 2 * _HIT_DRIFT + 1, work)
+            if flank.score >= (_EXPECTED if start < END_ZONE else _ANYWHERE):
+                slot = len(found)
+                while found[slot - 1].left > flank.left:
+                    slot -= 1
+                found.insert(slot, flank)
+    flanks = found[:1]
+    for flank in found[1:]:
+        # Flanks that face each other may share a poly(A) tail, as in an adapter dimer.
+        if flanks[-1].right - flank.left < 10 or (flanks[-1].opens and not flank.opens):
+            flanks.append(flank)
+        elif flank.score > flanks[-1].score:
+            flanks[-1] = flank
+    flanks.append(no_flank(len(read), True, model))
+    return flanks
+
+
+@kernel
+def search_end(read: np.ndarray, model: Model, kind: int, opens: bool, edge: int, work: Workspace) -> Flank:
+    """A flank just inside `edge`, found without a hint; or a mark at the edge that there is none."""
+    start = (edge if opens else len(read) - edge) - model.anchors[kind].sum() - 2 * TAG_DRIFT
+    flank = _fit_flank(read, model, kind, opens, start, END_ZONE, work)
+    # A poly(A) run alone is found in many transcripts: it has to be very plain to stand for a flank.
+    return flank if flank.score >= _EXPECTED else no_flank(edge, opens, model)

@@ -1,0 +1,76 @@
+"""The hidden folder in which a run works, and from which its results are moved into place."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from isoweave import __version__
+from isoweave.errors import InputError
+
+_SUMMARY = "summary.json"
+# What an earlier run may have left in a sample's folder. The summary, which vouches for the rest, is first.
+_RESULTS = (
+    _SUMMARY,
+    *(f"aligned.bam{suffix}" for suffix in ("", ".bai", ".csi")),
+    *(f"{name}.h5ad" for name in ("genes", "isoforms")),
+    *(
+        f"{name}/{part}.gz"
+        for name in ("genes", "isoforms", "raw_genes")
+        for part in ("matrix.mtx", "features.tsv", "barcodes.tsv")
+    ),
+    "abundance.tsv",
+    "gene_abundance.tsv",
+    "reads.parquet",
+)
+
+
+@contextmanager
+def workspace(outdir: Path, settings: str, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A killed run leaves it behind. The next takes it over only if settings, inputs and version are the same."""
+    if outdir.exists() and not outdir.is_dir():
+        raise InputError(f"{outdir} is a file, where the results need a folder. Choose another --outdir.")
+    folder = outdir.absolute() / ".isoweave-work"
+    stats = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in inputs]
+    key = json.dumps([__version__, str(folder), settings, stats])
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "key").open("a+") as file:
+        with suppress(OSError):  # of a file system without locks
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another run is writing to {outdir}. Wait for it, or choose another --outdir."
+                ) from None
+        file.seek(0)
+        if file.read() != key:
+            for stale in filter(Path.is_dir, folder.iterdir()):
+                shutil.rmtree(stale)
+            file.truncate(0)
+            file.write(key)
+            file.flush()
+        (folder / "finished").mkdir(exist_ok=True)
+        try:
+            yield folder
+        except InputError:  # nothing can be resumed, since an input has to change
+            shutil.rmtree(folder)
+            raise
+        (folder / "key").unlink()
+    shutil.rmtree(folder)
+
+
+def clear_results(folder: Path) -> None:
+    """Remove a sample's earlier results, and nothing else."""
+    if (folder / _SUMMARY).is_file() and "cdna_fates" in (folder / _SUMMARY).read_text(errors="replace"):
+        for name in _RESULTS:
+            (folder / name).unlink(missing_ok=True)
+
+
+def publish(results: Path, outdir: Path) -> None:
+    """Move files in, summaries last."""
+    for path in sorted((path for path in results.rglob("*") if path.is_file()), key=lambda path: path.name == _SUMMARY):
+        target = outdir / path.relative_to(results)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, target)
