@@ -50,6 +50,8 @@ def benchmark(reads, options, folder):
     ]
     figures = measure([*ISOWEAVE, "run", *run], **QUIET)
     show(reads=reads, command="isoweave run", **figures, **score_sample(folder, folder / "results" / "sample"))
+    demux = [*ISOWEAVE, "demux", "--reads", fastq, "--threads", options.threads, "--outdir", folder / "demux"]
+    show(reads=reads, command="isoweave demux", **measure(demux, **QUIET))
     if shutil.which("nextflow"):
         show(reads=reads, command="nextflow run", **measure(["nextflow", "run", ROOT, *run], cwd=folder, **QUIET))
     alone = [sys.executable, "-c", ALIGNER_ALONE, fasta, gtf, fastq, folder / "alone.bam", options.threads]

@@ -138,6 +138,7 @@ def test_reads_from_bam_are_as_they_were_sequenced(tmp_path):
         "TTTTGGGG-1,1,0,0,4,3.5\r\nACGTACGT-1,1,0,2,2,1\r\n",
         "TTTTGGGG\t3.5\t4\nACGTACGT\t1\t2\n",
         "\ufeffBarcode;X;Y\nTTTTGGGG;3,5;4\n;;\nACGTACGT;1;2\n",
+        "y,x,barcode\n4,3.5,TTTTGGGG\n2,1,ACGTACGT\n",
         "TTTTGGGG 3.5 4\nACGTACGT 1 2",
     ],
 )
@@ -154,6 +155,7 @@ def test_positions_as_people_save_them(tmp_path, text):
     [
         '"","cell","type"\n"1","ACGTACGT-1","T cell, CD4"\n"2","TTTTGGGG-1","007"\n',
         "ACGTACGT\tT cell, CD4\nTTTTGGGG\t007\nCCCCCCCC\t\n",
+        'group,n,barcode\n"T cell, CD4",1,ACGTACGT\n007,2,TTTTGGGG\n',
         "Barcode;Group\r\nACGTACGT; T cell, CD4\r\nTTTTGGGG;007\r\n",
     ],
 )
@@ -166,7 +168,9 @@ def test_groups_as_people_save_them(tmp_path, text):
     ("reader", "text", "message"),
     [
         (read_groups, "ACGTACGT,a\nACGTACGT,b\n", "line 2: an earlier line"),
-        (read_groups, "ACGTACGT\n", "line 1: there is no group"),
+        (read_groups, "ACGTACGT\n", "0 columns"),
+        (read_groups, "cell,a,b\nACGTACGT,1,2\n", "name the right one"),
+        (read_positions, "ACGTACGT,1,0,0,4,3\nTTTTGGGG,1,0,0,,3\n", "line 2: a coordinate"),
         (read_positions, "ACGTACGT,1,2\nTTTTGGGG,1,\n", "line 2: a coordinate"),
     ],
 )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from isoweave.demux.arrays import array_votes
 from isoweave.demux.flanks import TAG_DRIFT, TAG_FLANK
-from isoweave.demux.hmm import NAT, head_profile
+from isoweave.demux.hmm import NAT, head_profile, tail_profile
 from isoweave.demux.layout import LONGEST_WORD, Barcode, Kit, Layout, Umi, preset, presets
 from isoweave.demux.segment import given_tags, segment_reads
 from isoweave.dna import CALL_LETTERS, ERROR_CHANCE, N
@@ -41,8 +41,10 @@ def _votes(reads: pa.Table, layouts: list[Layout]) -> np.ndarray:
         usable = (column(cdnas, "fate") == PENDING) & (column(cdnas, "score") >= _CONVINCING)
         if layout.barcode_length:  # the adapter before the barcode is on the read
             usable &= Ragged.from_arrow(cdnas["tag"]).to_rows()[:, TAG_DRIFT + TAG_FLANK // 2] > 3
-        else:  # one of its adapters alone is shared with other kits
+        else:  # any one of its adapters is shared with other kits, so most of both sides has to be there
+            fixed = sum(np.count_nonzero(side(layout).bases != N) for side in (head_profile, tail_profile))
             usable &= column(cdnas, "start_seen") & column(cdnas, "end_seen")
+            usable &= column(cdnas, "score") >= 0.55 * fixed * np.log(4) * NAT
         free = _FREE_BASE * np.count_nonzero(head_profile(layout).bases == N)
         np.add.at(own, column(cdnas, "row")[usable], column(cdnas, "score")[usable] - free)
     best = scores.max(axis=0)
