@@ -134,5 +134,5 @@ workflow {
     // The summary marks a finished sample, so it comes last.
     ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
     SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), index_ch)
-    CATALOGUE(SUMMARY.out.count().map { samples -> samples ?: error('No sample has anything to count. See the notes above.') }.combine(index_ch).map { row -> row[1] })
+    CATALOGUE(SUMMARY.out.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }.combine(index_ch).map { row -> row[1] })
 }

@@ -1,6 +1,7 @@
 include { fileOption ; option } from './shell'
 
 process INSPECT {
+    tag "${meta.name}"
     debug true
 
     input:
@@ -46,6 +47,8 @@ process SEGMENT {
 }
 
 process CALL_CELLS {
+    tag "${meta.name}"
+
     input:
     tuple val(meta), path(tallies, stageAs: 'tallies/*'), path(library, stageAs: 'library')
     val shards

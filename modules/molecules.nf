@@ -49,6 +49,8 @@ process MATCH {
 }
 
 process QUANTIFY {
+    tag "${meta.name}"
+
     input:
     tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets)
     path index, stageAs: 'index'
