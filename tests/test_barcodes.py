@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from drawing import calls, dna, misread, random_dna, word
 from isoweave.demux import barcodes, likelihood
-from isoweave.demux.barcodes import AMBIGUOUS, UNKNOWN, build_corrector, correct_barcodes, look_up
-from isoweave.demux.cells import call_droplets, is_slipped, strongest_neighbours
+from isoweave.demux.barcodes import AMBIGUOUS, UNKNOWN, build_corrector, correct_barcodes
+from isoweave.demux.cells import call_droplets, is_slipped, look_up, strongest_neighbours
 from isoweave.demux.hmm import Profile
 from isoweave.demux.layout import preset
 from isoweave.demux.segment import segment_reads

@@ -50,9 +50,9 @@ def test_viterbi_finds_the_best_path(seed, shift, rate):
             return -np.inf
         ways = [int(profile.enter[state])]
         if state:
-            skip = max(scores[hmm._SKIP][used], scores[hmm._SKIP][used - 1])
+            skip = max(scores[hmm.SKIP][used], scores[hmm.SKIP][used - 1])
             ways.append(best(state - 1, used - 1) + scores[profile.bases[state - 1]][used - 1])
-            ways += [best(state - 1, used) + skip, best(state, used - 1) + scores[hmm._INSERT][used - 1]]
+            ways += [best(state - 1, used) + skip, best(state, used - 1) + scores[hmm.INSERT][used - 1]]
         return max(ways)
 
     work, positions = hmm.new_workspace(states, band), np.empty(states + 1, np.int64)

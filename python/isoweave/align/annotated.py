@@ -15,6 +15,7 @@ from isoweave.align.wavefront import READ_STOP
 from isoweave.dna import ERROR_CHANCE
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
+from isoweave.reference.genome import mirror_of
 from isoweave.reference.index import Index
 from isoweave.reference.models import Models
 from isoweave.reference.seeds import MOST_PLACES, Seeds, find_hits
@@ -102,7 +103,7 @@ def _fit(
     unexplained = max(first, _beyond_poly_a(work.calls[0, last:length]))
     edits = left.edits + right.edits
     return Fit(
-        4 * len(genome) - left.end,
+        mirror_of(genome) - left.end,
         last - first - EDIT_COST * edits,
         unexplained <= LONGEST_CLIP and last - first > 2 * LONGEST_CLIP and not (left.shifted or right.shifted),
         last - first,

@@ -8,7 +8,7 @@ from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, PLACE
 from isoweave.jit import kernel
 from isoweave.ragged import Ragged
 from isoweave.reference.agreement import reconcile_names
-from isoweave.reference.genome import code_at
+from isoweave.reference.genome import code_at, mirror_of
 from isoweave.reference.index import Index
 from isoweave.tables import column
 
@@ -23,7 +23,7 @@ def identity(reads: Ragged, rows: np.ndarray, starts: np.ndarray, cigars: Ragged
         place, position, same, paired = reads.offsets[row], starts[i], 0, 1
         for operation in cigars.values[cigars.offsets[i] : cigars.offsets[i + 1]]:
             kind, length = operation & 15, operation >> 4
-            if kind == MATCH and place + length <= reads.offsets[row + 1] and position + length <= 4 * len(genome):
+            if kind == MATCH and place + length <= reads.offsets[row + 1] and position + length <= mirror_of(genome):
                 for j in range(length):
                     same += reads.values[place + j] & 3 == code_at(genome, position + j)
                 paired += length

@@ -189,12 +189,6 @@ def _choose(tag: np.ndarray, corrector: Corrector, profile: Profile, scratch: _S
     return chosen if tag[max(0, scratch.positions[states[0]])] > 3 else UNKNOWN  # N, if the read ends inside it
 
 
-def look_up(words: np.ndarray, barcodes: np.ndarray) -> np.ndarray:
-    """The place of each word among the sorted barcodes, or UNKNOWN."""
-    slots = np.minimum(np.searchsorted(barcodes, words), len(barcodes) - 1)
-    return np.where(barcodes[slots] == words, slots, UNKNOWN)
-
-
 @kernel
 def correct_barcodes(tags: Ragged, exact: np.ndarray, umis: np.ndarray, corrector: Corrector) -> np.ndarray:
     """Each cDNA's droplet, or UNKNOWN or AMBIGUOUS. Its row of `umis` is read anew from where that barcode puts it.

@@ -23,6 +23,12 @@ class Droplets(NamedTuple):
     method: str  # how the cells were chosen: given, knee, fallback, tagged or bulk
 
 
+def look_up(words: np.ndarray, barcodes: np.ndarray) -> np.ndarray:
+    """The place of each word among the sorted barcodes, or -1."""
+    slots = np.minimum(np.searchsorted(barcodes, words), len(barcodes) - 1)
+    return np.where(barcodes[slots] == words, slots, -1)
+
+
 @kernel
 def _deletions(words: np.ndarray, length: int) -> np.ndarray:
     shorter = np.empty((len(words), length), np.int64)
@@ -58,8 +64,8 @@ def is_slipped(words: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray
         sources = np.flatnonzero((run % ((1 << 2 * _LONG_RUN) // 3) == 0) & (counts > 1))  # AAAAA, CCCCC, ...
         shorter = (words[sources] >> shift + 2) << shift | words[sources] & (1 << shift) - 1
         for following in range(4):
-            slots = np.minimum(np.searchsorted(words, shorter << 2 | following), len(words) - 1)
-            slipped[slots[(words[slots] == shorter << 2 | following) & (counts[slots] < counts[sources])]] = True
+            slots = look_up(shorter << 2 | following, words)
+            slipped[slots[(slots >= 0) & (counts[slots] < counts[sources])]] = True
     return slipped
 
 
@@ -96,7 +102,7 @@ def call_droplets(
         real &= (counts >= _ECHO_RATIO) | (strongest == counts)  # small counts are too noisy for a ratio
         real &= ~is_slipped(words, counts, length)
     else:
-        real &= listed[np.minimum(np.searchsorted(listed, words), len(listed) - 1)] == words
+        real &= look_up(words, listed) >= 0
     # Without a list, a barcode seen once may hold an error. Such reads tell how much is in unlisted droplets.
     lone = real & (counts == 1)
     shallow = lone.sum() > counts.sum() / 2  # so few reads that most droplets have only one

@@ -19,7 +19,7 @@ NEVER = -(10**7)
 POLY_STATES = 10  # a longer run is followed outside the profile
 _CUT_ADAPTER = -3 * NAT  # about one adapter in twenty lacks its outer bases
 _SHORT_POLY = -1 * NAT
-_INSERT, _SKIP = 5, 6  # rows of the score table, after the four bases and N
+INSERT, SKIP = 5, 6  # rows of the score table, after the four bases and N
 _SHORT_SPACER = -NAT // 2  # for each base left out
 FIXED, IN_BARCODE, IN_UMI, IN_INDEX, IN_SPACER, OPTIONAL, IN_POLY = range(7)
 
@@ -31,21 +31,23 @@ class Profile(NamedTuple):
     leave: np.ndarray  # and for stopping there
 
 
-def _score_table() -> np.ndarray:
-    """For each call, the score of a state that wants A, C, G, T or anything; of an extra base; and of a skip."""
-    calls = np.arange(256)
-    # Basecallers miss some errors whatever the quality, and a deletion leaves no base to carry one.
-    error = np.minimum(0.5, ERROR_CHANCE[calls >> 2] + 0.004)
-    table = np.empty((7, 256))
+def odds_table(error: np.ndarray, indel_share: float, unseen_skip: float) -> np.ndarray:
+    """For each call, the odds of a state that wants A, C, G, T or anything; of an extra base; and of a skip.
+
+    `error` is the chance that each call is wrong. `unseen_skip` is that of a deletion that no quality hints at.
+    """
+    calls, table = np.arange(256), np.empty((7, 256))
     for base in range(4):
         table[base] = np.where(calls & 3 == base, 4 * (1 - error), 4 * 0.6 * error / 3)
-    table[N] = 1 - 0.3 * error
+    table[N] = 1 - indel_share * error
     table[:5, :4] = 1
-    table[_INSERT], table[_SKIP] = 0.3 * error, 0.3 * error + 0.004
-    return np.round(NAT * np.log(table)).astype(np.int32)
+    table[INSERT], table[SKIP] = indel_share * error, indel_share * error + unseen_skip
+    return table
 
 
-_SCORES = _score_table()
+# Basecallers miss some errors whatever the quality.
+_ERROR = np.minimum(0.5, ERROR_CHANCE[np.arange(256) >> 2] + 0.004)
+_SCORES = np.round(NAT * np.log(odds_table(_ERROR, 0.3, 0.004))).astype(np.int32)
 
 
 def _states(part: Part) -> tuple[np.ndarray, list[int]]:
@@ -101,7 +103,7 @@ def load_window(window: np.ndarray, work: Workspace) -> None:
         for row in range(7):
             emissions[row, position] = _SCORES[row, window[position]]
     for position in range(len(window) - 1, 0, -1):  # a skip lies between two bases: the worse one tells
-        emissions[_SKIP, position] = max(emissions[_SKIP, position], emissions[_SKIP, position - 1])
+        emissions[SKIP, position] = max(emissions[SKIP, position], emissions[SKIP, position - 1])
 
 
 @inner
@@ -128,8 +130,8 @@ def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int
         for signed in range(band):
             here, ahead = np.uint64(signed), np.uint64(signed + 1)
             emitted = paths[above, here] + emissions[wanted, above + here]
-            skipped = paths[above, ahead] + max(least, emissions[_SKIP, row + here])
-            score = max(max(emitted, skipped, entry), score + emissions[_INSERT, above + here])
+            skipped = paths[above, ahead] + max(least, emissions[SKIP, row + here])
+            score = max(max(emitted, skipped, entry), score + emissions[INSERT, above + here])
             paths[row, here] = score
         if leave[state] > NEVER:
             for signed in range(band):
@@ -152,7 +154,7 @@ def trace_back(profile: Profile, state: int, end: int, work: Workspace, position
         score, position = paths[state, drift], state + drift
         if score == paths[state - 1, drift] + emissions[profile.bases[state - 1], position - 1]:
             state -= 1
-        elif score == paths[state - 1, drift + 1] + max(_least_skip(profile, state), emissions[_SKIP, position]):
+        elif score == paths[state - 1, drift + 1] + max(_least_skip(profile, state), emissions[SKIP, position]):
             state, drift = state - 1, drift + 1
         elif score == profile.enter[state]:
             break

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from isoweave.demux.arrays import check_order
+from isoweave.demux.cells import look_up
 from isoweave.demux.detect import detect_array, detect_layout, detect_platform, segmented_by, tagged_layout
 from isoweave.demux.indexes import find_indexes, keep_sample
 from isoweave.demux.layout import Kit, Layout, parse_kit
@@ -69,7 +70,7 @@ def _detect(reads: pa.Table, kit: Kit, sample: str, source: str) -> Library:
 def _as_read(words: np.ndarray, clean: np.ndarray, length: int) -> tuple[np.ndarray, int]:
     """Listed barcodes on the strand on which the reads have them, and how many of the clean ones they then match."""
     seen = np.unique(np.concatenate([clean, reverse_words(clean, length)]))
-    listed = words[seen[np.minimum(np.searchsorted(seen, words), len(seen) - 1)] == words] if len(seen) else seen
+    listed = words[look_up(words, seen) >= 0] if len(seen) else seen
     same, opposite = (int(np.isin(own, listed).sum()) for own in (clean, reverse_words(clean, length)))
     return (reverse_words(words, length), opposite) if opposite > 2 * same else (words, same)
 

@@ -6,29 +6,14 @@ be. Likelihoods are odds against random sequence.
 
 import numpy as np
 
-from isoweave.demux.hmm import OPTIONAL, Profile
+from isoweave.demux.hmm import INSERT, OPTIONAL, SKIP, Profile, odds_table
 from isoweave.dna import ERROR_CHANCE, N
 from isoweave.jit import inner
 
-INSERT, SKIP = 5, 6  # rows of the table, after the four bases and N
 LONG_RUN, RUN_SKIP = 5, 0.1  # from this base of a run on, nanopores drop each about this often
 SHORT_SPACER = 0.6
-
-
-def _odds_table() -> np.ndarray:
-    calls = np.arange(256)
-    # Near a read's ends, where barcodes are, errors are commoner than qualities say; and a deletion has no quality.
-    error = np.minimum(0.3, 1.5 * ERROR_CHANCE[calls >> 2] + 0.004)
-    table = np.empty((7, 256))
-    for base in range(4):
-        table[base] = np.where(calls & 3 == base, 4 * (1 - error), 4 * 0.6 * error / 3)
-    table[N] = 1 - 0.4 * error
-    table[:5, :4] = 1
-    table[INSERT], table[SKIP] = 0.4 * error, 0.4 * error + 0.012
-    return table
-
-
-ODDS = _odds_table()
+# Near a read's ends, where barcodes are, errors are commoner than qualities say.
+ODDS = odds_table(np.minimum(0.3, 1.5 * ERROR_CHANCE[np.arange(256) >> 2] + 0.004), 0.4, 0.012)
 
 
 @inner

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from isoweave.demux.arrays import ARRAY_COLUMNS
-from isoweave.demux.barcodes import AMBIGUOUS, Corrector, build_corrector, correct_barcodes, look_up
-from isoweave.demux.cells import BULK_BINS, Droplets, bulk_droplets, call_droplets, tagged_droplets
+from isoweave.demux.barcodes import AMBIGUOUS, Corrector, build_corrector, correct_barcodes
+from isoweave.demux.cells import BULK_BINS, Droplets, bulk_droplets, call_droplets, look_up, tagged_droplets
 from isoweave.demux.library import read_given, read_layout, read_library
 from isoweave.errors import EmptySample, InputError, reconcile
 from isoweave.fates import PENDING, Fate
