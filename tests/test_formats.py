@@ -1,5 +1,6 @@
 import gzip
 
+import polars as pl
 import pysam
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from drawing import calls, dna, lists, word
 from isoweave.errors import InputError
+from isoweave.formats.bam import index_bam, write_piece
 from isoweave.formats.barcodes import read_barcodes, read_groups, read_positions
 from isoweave.formats.fasta import read_fasta
 from isoweave.formats.reads import read_reads
@@ -178,3 +180,11 @@ def test_a_bad_table_of_barcodes_is_refused(tmp_path, reader, text, message):
     (tmp_path / "table").write_text(text)
     with pytest.raises(InputError, match=message):
         reader(tmp_path / "table", 8)
+
+
+def test_a_bam_of_a_sequence_over_512_mb_gets_a_csi_index(tmp_path):
+    record = pl.DataFrame({"line": ["r 0 c 560000001 60 4M * 0 0 ACGT *".replace(" ", "\t")]})
+    write_piece(tmp_path / "a.bam", {"c": 600_000_000}, [record])
+    assert index_bam(tmp_path / "a.bam") == 1
+    assert (tmp_path / "a.bam.csi").exists()
+    assert pysam.AlignmentFile(str(tmp_path / "a.bam")).count("c", 560_000_000, 560_000_002) == 1

@@ -14,10 +14,11 @@ import pytest
 
 from commands import differences, isoweave, reference_of, summary_of
 from drawing import Reference, flipped, misread, random_dna
-from isoweave.demux.layout import preset
+from isoweave.demux.layout import array_adapters, arrays, parse_kit, preset
 from isoweave.dna import decode, encode
 from isoweave.simulate.amplicons import amplicon
 from isoweave.simulate.scoring import score_sample
+from test_libraries import CUSTOM
 from test_runs import write_reads
 
 MOLECULES = {"a.1": 120, "a.2": 60, "b.1": 40}
@@ -151,3 +152,30 @@ def test_a_killed_run_resumes_unless_its_input_changed(demo, tmp_path, changed):
     isoweave(*run, "--threads", 1)
     assert differences(tmp_path / "out" / "sample", demo / "results" / "sample") == []
     assert not (tmp_path / "out" / ".isoweave-work").exists()
+
+
+def test_arrays_of_a_users_layout_go_to_matrices(tmp_path):
+    rna, adapters = (
+        bulk_library(tmp_path, "trimmed-cdna")[0][:-15],
+        [array_adapters()[name] for name in arrays()["kinnex8"]],
+    )
+    (tmp_path / "mine.toml").write_text(CUSTOM)
+    layout, barcode = parse_kit(str(tmp_path / "mine.toml")).layout, encode("GATTACACCATGGTA")
+    elements = iter(decode(amplicon(layout, barcode, encode(random_dna(8, i)), encode(rna))) for i in range(40))
+    write_reads(
+        tmp_path / "r.fq", ["".join(a + next(elements) for a in adapters[:-1]) + adapters[-1] for _ in range(5)]
+    )
+    isoweave(
+        "run",
+        "--reads",
+        tmp_path / "r.fq",
+        "--kit",
+        tmp_path / "mine.toml",
+        *reference_of(tmp_path),
+        "--outdir",
+        tmp_path,
+    )
+    summary = summary_of(tmp_path / "sample")
+    assert (summary["kit"], summary["cells"], summary["arrays"]["lengths"]) == ("kinnex8+mine", 1, {"8": 5})
+    assert summary["cdna_fates"]["counted"] == 40
+    assert counts_in(tmp_path / "sample")["a.1"] == pytest.approx(40, abs=2)
