@@ -2,10 +2,10 @@
 
 // The pipeline for Nextflow. python/isoweave/run/local.py wires the same stages in the same way.
 
-include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX } from './modules/setup'
+include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX ; KNOWN_FUSIONS } from './modules/setup'
 include { INSPECT ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
-include { COLLAPSE ; CORRECT ; MATCH ; QUANTIFY } from './modules/molecules'
-include { MATRICES ; BAM_PIECE ; BAM ; SUMMARY ; CATALOGUE } from './modules/results'
+include { COLLAPSE ; DISCOVER ; CATALOGUE ; MATCH ; QUANTIFY } from './modules/molecules'
+include { MATRICES ; BAM_PIECE ; BAM ; FUSIONS ; SUMMARY ; COMBINE ; TRANSCRIPTS } from './modules/results'
 
 // A path as it is written, not as a pattern; or no file.
 def existing(path) {
@@ -29,12 +29,26 @@ def gathered(files_ch) {
     return files_ch.groupTuple().map { meta, files -> [meta, files.sort(false) { path -> path.name }] }
 }
 
+// The strict parser leaves the values of the command line as text.
+def discovers() {
+    return !params.no_discover.toString().toBoolean()
+}
+
 def checkParams() {
     if (!params.outdir) {
         error('Give the folder to write to with --outdir.')
     }
-    if (!params.simulate && !params.index && !(params.fasta && params.gtf)) {
-        error('Give the genome and its annotation with --fasta and --gtf, or an index with --index.')
+    if (!params.simulate && !params.index && !params.fasta) {
+        error('Give the genome with --fasta and its annotation with --gtf, or an index with --index.')
+    }
+    if (!discovers() && !(params.simulate || params.index || params.gtf)) {
+        error('--no_discover counts only annotated isoforms. Give an annotation with --gtf.')
+    }
+    if (!discovers() && params.known_fusions) {
+        error('--no_discover does not look for fusions. Leave out either it or --known_fusions.')
+    }
+    if (!(0..30).collect { bases -> bases.toString() }.contains(params.junction_tolerance.toString())) {
+        error("--junction_tolerance takes a whole number from 0 to 30, not '${params.junction_tolerance}'.")
     }
     if (!['molecules', 'reads', 'none'].contains(params.bam)) {
         error("--bam takes molecules, reads or none, not '${params.bam}'.")
@@ -83,11 +97,13 @@ workflow INPUTS {
 workflow {
     checkParams()
     def bam = params.bam
-    def shards_per_gene_block = 64
+    def tolerance = params.junction_tolerance.toString()
+    def shards_per_block = 16
     def most_bam_pieces = 128
 
     INPUTS()
     index_ch = INPUTS.out.index_ch
+    wanted_ch = params.known_fusions ? KNOWN_FUSIONS(existing(params.known_fusions), index_ch) : []
 
     // Reads with several sample indexes become a sample for each.
     found_ch = INSPECT(INPUTS.out.samples_ch)
@@ -109,30 +125,36 @@ workflow {
     shards_ch = counts_ch.flatMap { meta, count -> (0..<count).collect { shard -> [meta, shard] } }
     COLLAPSE(shards_ch.combine(gathered(ROUTE.out.routed).join(library_ch), by: 0), index_ch, bam)
 
-    // Gather by block of genes, over all samples.
-    blocks_ch = shards_ch.count().flatMap { shards ->
-        def blocks = 1 + shards.intdiv(shards_per_gene_block)
-        (0..<blocks).collect { block -> [block, blocks] }
-    }
-    CORRECT(blocks_ch, COLLAPSE.out.attributions.collect(sort: true), index_ch)
-    MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), CORRECT.out.collect(sort: true), index_ch)
+    // Gather by block of the genome, over all samples.
+    blocks_ch = shards_ch.count().map { shards -> 1 + shards.intdiv(shards_per_block) }
+    DISCOVER(blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }, COLLAPSE.out.evidence.collect(sort: true), index_ch, tolerance, discovers())
+    chimeras_ch = COLLAPSE.out.molecules.map { meta, _molecules, chimeras -> [meta, chimeras] }
+    catalogue_ch = CATALOGUE(DISCOVER.out.collect(sort: true), blocks_ch, chimeras_ch.map { row -> row[1] }.collect(sort: true), wanted_ch, index_ch, discovers())
+    MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), catalogue_ch, index_ch, tolerance)
 
     // Gather by sample.
     places_ch = gathered(MATCH.out.places)
-    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(facts_ch), index_ch)
-    finished_ch = MATRICES(counted_ch.join(facts_ch), index_ch)
+    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(facts_ch), catalogue_ch)
+    finished_ch = MATRICES(counted_ch.join(facts_ch), catalogue_ch)
+    if (discovers()) {
+        FUSIONS(gathered(chimeras_ch).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
+        finished_ch = finished_ch.join(FUSIONS.out.files)
+        COMBINE(FUSIONS.out.folder.collect(sort: true))
+    }
     if (bam != 'none') {
         pieces_ch = counts_ch.flatMap { meta, count ->
             def pieces = Math.min(count, most_bam_pieces)
             (0..<pieces).collect { piece -> [meta, piece, pieces] }
         }
         sources_ch = gathered(COLLAPSE.out.alignments).join(places_ch).join(counted_ch).join(facts_ch)
-        BAM_PIECE(pieces_ch.combine(sources_ch, by: 0), index_ch, bam)
+        BAM_PIECE(pieces_ch.combine(sources_ch, by: 0), catalogue_ch, index_ch, bam)
         finished_ch = finished_ch.join(BAM(gathered(BAM_PIECE.out).join(counted_ch), bam))
     }
 
     // The summary marks a finished sample, so it comes last.
     ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
-    SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), index_ch)
-    CATALOGUE(SUMMARY.out.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }.combine(index_ch).map { row -> row[1] })
+    SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
+
+    any_ch = counted_ch.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }
+    TRANSCRIPTS(any_ch.combine(catalogue_ch).map { row -> row[1] }, index_ch)
 }

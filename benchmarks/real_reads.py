@@ -65,7 +65,7 @@ def compare(bam, fasta, gtf):
     """The figures, and a line for each read on which we differ."""
     names, sequences, calls = zip(*read_bam(bam), strict=True)
     with tempfile.TemporaryDirectory() as scratch:
-        build_index(fasta, gtf, 1, Path(scratch))
+        build_index(fasta, 1, Path(scratch), gtf)
         ours = first_tier(calls, Index(Path(scratch)))
     minimap2 = mappy.Aligner(str(fasta), preset="splice")
     other = spearfish.SplicedMapper(spearfish.GenomeIndex.build(fasta, annotation=gtf), "ont", base_level="edits")

@@ -1,3 +1,5 @@
+include { fileOption } from './shell'
+
 process COLLAPSE {
     input:
     tuple val(meta), val(shard), path(routed, stageAs: 'routed/*'), path(library, stageAs: 'library')
@@ -5,10 +7,10 @@ process COLLAPSE {
     val bam
 
     output:
-    tuple val(meta), path('molecules/*'), emit: molecules
+    tuple val(meta), path('molecules/*'), path('chimeras/*'), emit: molecules
     tuple val(meta), path('members/*'), emit: members
     tuple val(meta), path('alignments/*'), emit: alignments, optional: true
-    path 'attributions/*', emit: attributions
+    path 'evidence/*', emit: evidence
 
     script:
     """
@@ -16,27 +18,49 @@ process COLLAPSE {
     """
 }
 
-process CORRECT {
+process DISCOVER {
     input:
     tuple val(block), val(blocks)
-    path attributions, stageAs: 'attributions/?/*'
+    path evidence, stageAs: 'evidence/?/*'
     path index, stageAs: 'index'
+    val tolerance
+    val discover
 
     output:
-    path 'corrections/*'
+    path 'discoveries/*'
 
     script:
     """
-    isoweave stage correct --attributions attributions --block ${block} --blocks ${blocks} --index index \\
-        --corrections corrections
+    isoweave stage discover --evidence evidence --block ${block} --blocks ${blocks} --index index \\
+        --junction-tolerance ${tolerance} ${discover ? '--new' : '--no-new'} --out discoveries
+    """
+}
+
+process CATALOGUE {
+    input:
+    path discoveries, stageAs: 'discoveries/*'
+    val blocks
+    path chimeras, stageAs: 'chimeras/?/*'
+    path wanted, stageAs: 'wanted/*'
+    path index, stageAs: 'index'
+    val discover
+
+    output:
+    path 'catalogue'
+
+    script:
+    """
+    isoweave stage catalogue --discoveries discoveries --blocks ${blocks} --chimeras chimeras --index index \\
+        ${fileOption('wanted', wanted)} ${discover ? '--new' : '--no-new'} --out catalogue
     """
 }
 
 process MATCH {
     input:
-    tuple val(meta), path(molecules), path(droplets)
-    path corrections, stageAs: 'corrections/*'
+    tuple val(meta), path(molecules), path(chimeras, stageAs: 'chimeras/*'), path(droplets)
+    path catalogue
     path index, stageAs: 'index'
+    val tolerance
 
     output:
     tuple val(meta), path('places/*'), emit: places
@@ -44,7 +68,8 @@ process MATCH {
 
     script:
     """
-    isoweave stage match --molecules ${molecules} --corrections corrections --index index --droplets ${droplets} --out .
+    isoweave stage match --molecules ${molecules} --chimeras ${chimeras} --catalogue catalogue --index index \\
+        --droplets ${droplets} --junction-tolerance ${tolerance} --out .
     """
 }
 
@@ -53,14 +78,14 @@ process QUANTIFY {
 
     input:
     tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets)
-    path index, stageAs: 'index'
+    path catalogue
 
     output:
     tuple val(meta), path('counted')
 
     script:
     """
-    isoweave stage quantify --places places --options options --index index --droplets ${droplets} \\
+    isoweave stage quantify --places places --options options --catalogue catalogue --droplets ${droplets} \\
         --library library --out counted
     """
 }

@@ -1,20 +1,21 @@
 include { option } from './shell'
 
-// Each task writes under `results/` the paths that its files are to have in the output folder.
+// Each task writes under `results/` the paths that its files are to have in the output folder. Files are
+// published one by one where two tasks write to one folder.
 
 process MATRICES {
     publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
 
     input:
     tuple val(meta), path(counted), path(library, stageAs: 'library'), path(droplets)
-    path index, stageAs: 'index'
+    path catalogue
 
     output:
-    tuple val(meta), path('results/*/*')
+    tuple val(meta), path('results/**', type: 'file')
 
     script:
     """
-    isoweave stage matrices --counted counted --index index --library library --droplets ${droplets} \\
+    isoweave stage matrices --counted counted --catalogue catalogue --library library --droplets ${droplets} \\
         ${option('out', "results/${meta.name}")}
     """
 }
@@ -22,6 +23,7 @@ process MATRICES {
 process BAM_PIECE {
     input:
     tuple val(meta), val(piece), val(pieces), path(alignments, stageAs: 'alignments/*'), path(places, stageAs: 'places/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
+    path catalogue
     path index, stageAs: 'index'
     val bam
 
@@ -30,8 +32,8 @@ process BAM_PIECE {
 
     script:
     """
-    isoweave stage bam-piece --alignments alignments --places places --counted counted --index index \\
-        --library library --droplets ${droplets} --bam ${bam} --piece ${piece} --pieces ${pieces} --out pieces
+    isoweave stage bam-piece --alignments alignments --places places --counted counted --catalogue catalogue \\
+        --index index --library library --droplets ${droplets} --bam ${bam} --piece ${piece} --pieces ${pieces} --out pieces
     """
 }
 
@@ -51,11 +53,32 @@ process BAM {
     """
 }
 
+process FUSIONS {
+    publishDir params.outdir, mode: 'copy', saveAs: { name -> name.startsWith('results/') ? name - 'results/' : null }
+
+    input:
+    tuple val(meta), path(chimeras, stageAs: 'chimeras/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
+    path catalogue
+    path index, stageAs: 'index'
+
+    output:
+    tuple val(meta), path('results/**', type: 'file'), emit: files
+    path 'copy', emit: folder
+
+    script:
+    """
+    isoweave stage fusions --chimeras chimeras --counted counted --catalogue catalogue --index index \\
+        --library library --droplets ${droplets} ${option('out', "results/${meta.name}")}
+    cp -R results copy
+    """
+}
+
 process SUMMARY {
     publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
 
     input:
     tuple val(meta), path(ledgers, stageAs: 'ledgers/*'), path(members, stageAs: 'members/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
+    path catalogue
     path index, stageAs: 'index'
 
     output:
@@ -63,22 +86,40 @@ process SUMMARY {
 
     script:
     """
-    isoweave stage summary --ledgers ledgers --members members --counted counted --index index --library library \\
-        --droplets ${droplets} ${option('out', "results/${meta.name}")}
+    isoweave stage summary --ledgers ledgers --members members --counted counted --catalogue catalogue \\
+        --index index --library library --droplets ${droplets} ${option('out', "results/${meta.name}")}
     """
 }
 
-process CATALOGUE {
+process COMBINE {
     publishDir params.outdir, mode: 'copy'
 
     input:
-    path index, stageAs: 'index'
+    path samples, stageAs: 'samples/?/*'
 
     output:
-    path 'catalogue.gtf'
+    path 'combined/*'
 
     script:
     """
-    isoweave stage catalogue --index index --out .
+    mkdir all
+    cp -RL samples/*/*/* all
+    isoweave stage combine --samples all --out combined
+    """
+}
+
+process TRANSCRIPTS {
+    publishDir params.outdir, mode: 'copy'
+
+    input:
+    path catalogue
+    path index, stageAs: 'index'
+
+    output:
+    path '{catalogue.gtf,catalogue.tsv,transcripts.fa,proteins.fa}'
+
+    script:
+    """
+    isoweave stage transcripts --catalogue catalogue --index index --out .
     """
 }

@@ -35,7 +35,7 @@ process INDEX {
 
     script:
     """
-    isoweave stage index --fasta fasta/* --gtf gtf/* --threads ${task.cpus} --out index
+    isoweave stage index --fasta fasta/* ${fileOption('gtf', gtf)} --threads ${task.cpus} --out index
     """
 }
 
@@ -51,5 +51,19 @@ process CHECK_INDEX {
     script:
     """
     isoweave stage check-index --index index ${fileOption('fasta', fasta)} ${fileOption('gtf', gtf)}
+    """
+}
+
+process KNOWN_FUSIONS {
+    input:
+    path pairs, stageAs: 'pairs/*'
+    path index, stageAs: 'index'
+
+    output:
+    path 'wanted.arrow'
+
+    script:
+    """
+    isoweave stage known-fusions --pairs pairs/* --index index --out wanted.arrow
     """
 }

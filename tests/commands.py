@@ -27,6 +27,10 @@ def summary_of(sample):
     return json.loads((sample / "summary.json").read_text())
 
 
+def table_of(path):
+    return pl.read_csv(path.read_bytes(), separator="\t", infer_schema_length=None)
+
+
 def _content(path):
     if path.suffix == ".gz":
         return gzip.decompress(path.read_bytes())

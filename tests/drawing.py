@@ -1,6 +1,7 @@
 """Sequences, references and reads for tests, written as text."""
 
 import random
+import re
 
 import numpy as np
 from hypothesis import strategies as st
@@ -21,6 +22,19 @@ def random_dna(length, seed):
 
 def flipped(bases):
     return bases.translate(str.maketrans("ACGT", "TGCA"))[::-1]
+
+
+CODONS = {
+    "A": "GC.", "C": "TG[TC]", "D": "GA[TC]", "E": "GA[AG]", "F": "TT[TC]", "G": "GG.", "H": "CA[TC]", "I": "AT[TCA]",
+    "K": "AA[AG]", "L": "CT.|TT[AG]", "M": "ATG", "N": "AA[TC]", "P": "CC.", "Q": "CA[AG]", "R": "CG.|AG[AG]",
+    "S": "TC.|AG[TC]", "T": "AC.", "V": "GT.", "W": "TGG", "Y": "TA[TC]", "*": "TA[AG]|TGA",
+}  # fmt: skip
+
+
+def translated(bases):
+    """Up to the first stop."""
+    acids = (next(acid for acid in CODONS if re.match(CODONS[acid], codon)) for codon in re.findall("...", bases))
+    return "".join(acids).split("*")[0]
 
 
 def word(bases):
@@ -108,5 +122,6 @@ class Reference:
         return folder / "genome.fa", folder / "genes.gtf"
 
     def index(self, folder):
-        build_index(*self.write(folder), 1, folder / "index")
+        fasta, gtf = self.write(folder)
+        build_index(fasta, 1, folder / "index", gtf)
         return Index(folder / "index")

@@ -1,5 +1,7 @@
 """Both tiers, on a reference that has each hard case. Bounds in the tests are on the contig's forward strand."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,6 +12,7 @@ from drawing import Reference, flipped, misread, random_dna, reads_of
 from isoweave.align import general
 from isoweave.align.annotated import Tolerance, align_annotated, calibrate
 from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, blocks_of
+from isoweave.align.parts import align_anywhere
 from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
 from isoweave.dna import decode
@@ -77,7 +80,7 @@ def first_tier(bases, index):
 
 
 def last_tier(bases, index, barcode_first=False):
-    return general.align_anywhere(reads_of(bases), np.array([0]), index, barcode_first)[0]
+    return align_anywhere(reads_of(bases), np.array([0]), index, barcode_first)[0]
 
 
 def edits_in(bases, placements, index):
@@ -146,12 +149,12 @@ def test_pre_mrna_needs_no_general_aligner(reference, index):
 
 @pytest.mark.parametrize("name", UNANNOTATED)
 def test_what_the_annotation_lacks_falls_through(reference, index, name):
-    placements, _, tiers = place(reference.bases(*UNANNOTATED[name]), index=index)
+    placements, *_, tiers = place(reference.bases(*UNANNOTATED[name]), index=index)
     assert (tiers["annotation"], places(placements, index)) == (0, [UNANNOTATED[name]])
 
 
 def test_an_unannotated_paralogue_is_not_forced_onto_the_gene(reference, index):
-    placements, _, tiers = place(reference.bases("chr2", [15_000, 15_900]), index=index)
+    placements, *_, tiers = place(reference.bases("chr2", [15_000, 15_900]), index=index)
     assert (tiers["annotation"], places(placements, index)) == (0, [("chr2", [15_000, 15_900])])
 
 
@@ -169,22 +172,49 @@ def test_a_chimera_goes_to_the_part_next_to_its_barcode(reference, index, barcod
     assert abs(start - 4100) + abs(end - 4250) < 12
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("right", ["minus.1", "long.1"])
+def test_a_join_is_put_at_the_splice_sites(reference, index, right, seed):
+    """The second partner is near enough for spearfish to take the join for an intron."""
+    bases = reference.bases("chr1", PLAIN[:4]) + reference.rna(right)[300 if right == "minus.1" else 400 :]
+    (join,) = place(misread(bases, 0.04, seed), index=index).joins.to_pylist()
+    ends = np.array([join["left"][-1], join["right"][0]])
+    assert index.contigs.locate(ends, ends)[1].tolist() == [2150, 7200 if right == "minus.1" else 1_350_400]
+
+
+def test_a_part_does_not_run_on_to_the_end_of_an_annotated_exon(reference, index):
+    bases = reference.rna("minus.1")[:500] + reference.bases("chr1", [2090, *PLAIN[3:]])
+    placed = place(bases, index=index)
+    assert places(placed.placements, index)[0][1] == pytest.approx([2090, *PLAIN[3:]], abs=4)
+
+
+@pytest.mark.parametrize("shift", [-9, -4, 3, 6])
+def test_a_splice_site_beside_an_annotated_one_is_read_as_it_is(tmp_path, shift):
+    reference, shifted = Reference(chr1=3000), [500, 900, 1500 + shift, 1900]
+    reference.add("a.1", "chr1", [500, 900, 1500, 1900])
+    reference.splice("chr1", shifted)
+    index = reference.index(tmp_path)
+    bases = reference.bases("chr1", shifted)
+    poor = bases[:380] + bases[380:420].lower() + bases[420:]  # for which the first tier allows an indel
+    assert places(place(poor, index=index).placements, index) == [("chr1", shifted)]
+
+
 def test_random_sequence_stays_unaligned(index):
     reads = (*(random_dna(length, length) for length in range(50, 1000, 50)), "N" * 100, "A" * 400)
     assert not len(place(*reads, index=index)[0])
 
 
 def test_a_panic_costs_only_its_own_read(reference, index, monkeypatch):
-    panic, real = type("PanicException", (BaseException,), {}), general._placements
+    panic, real = type("PanicException", (BaseException,), {}), general._mappers(index.folder)[general.USUAL_INTRON]
 
-    def fragile(index, calls, *rest):
-        if len(calls) == 333:
+    def fragile(bases):
+        if len(bases) == 333:
             raise panic
-        return real(index, calls, *rest)
+        return real.map(bases)
 
-    monkeypatch.setattr(general, "_placements", fragile)
+    monkeypatch.setattr(general, "_mappers", lambda _: {general.USUAL_INTRON: SimpleNamespace(map=fragile)})
     reads = [reference.bases("chr2", [12_000, 12_000 + length]) for length in (400, 333, 500)]
-    placements, failed, _ = place(*reads, index=index)
+    placements, _, failed, _ = place(*reads, index=index)
     assert (placements["row"].to_pylist(), failed.tolist()) == ([0, 2], [1])
 
 
@@ -215,5 +245,5 @@ def test_a_given_alignment_is_used_if_it_fits_the_genome(reference, index, name,
         {name: [value] for name, value in record.items()} | {"calls": reads_of(strand(reference.rna(name))).to_binary()}
     )
     cdnas = cdnas.append_column("cigar", pa.array([cigar], pa.large_string()))
-    placements, _, tiers = place_reads(orient(cdnas, index), index, TOLERANCE, False)
+    placements, *_, tiers = place_reads(orient(cdnas, index), index, TOLERANCE, False)
     assert (places(placements, index), tiers[tier]) == ([TRANSCRIPTS[name]], 1)

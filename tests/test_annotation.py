@@ -47,7 +47,7 @@ def exons_in(tmp_path, text):
 )
 def test_gtf_as_people_save_it(tmp_path, text):
     (tmp_path / "a.gtf").write_text(text, newline="")
-    assert read_exons(tmp_path / "a.gtf").drop("line").rows() == [("chr1", "+", 10, 20, "g", None, "t")]
+    assert read_exons(tmp_path / "a.gtf")[:, 1:8].rows() == [("chr1", "+", 10, 20, "g", None, "t")]
 
 
 @pytest.mark.parametrize(

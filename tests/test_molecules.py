@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from drawing import calls, dna, lists, misread, random_dna, rows
 from isoweave.molecules import umis
 from isoweave.molecules.consensus import agree, vote
-from isoweave.molecules.misalignment import apply_corrections, attribute, find_corrections
+from isoweave.molecules.misalignment import TRUSTED, apply_corrections, attribute, find_corrections
 from isoweave.molecules.umis import Tagged, cluster_umis
 from isoweave.ragged import Ragged
 
@@ -128,7 +128,9 @@ def corrections_from(*shards):
 
 
 def corrected(structures, agreeing, corrections):
-    return lists(apply_corrections(Ragged.from_arrow(rows(structures).to_list()), np.array(agreeing), corrections)[0])
+    return lists(
+        apply_corrections(Ragged.from_arrow(rows(structures).to_list()), np.array(agreeing) >= TRUSTED, corrections)[0]
+    )
 
 
 def test_a_misalignment_seen_in_other_cells_is_corrected():

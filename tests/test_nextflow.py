@@ -30,8 +30,7 @@ def nextflow(release, *arguments, folder, **environment):
 def test_the_test_profile_repeats_the_demo(demo, tmp_path):
     done = nextflow("24.10", "-profile", "test", folder=tmp_path)
     assert done.returncode == 0, done.stdout
-    assert differences(tmp_path / "results" / "sample", demo / "results" / "sample") == []
-    assert (tmp_path / "results" / "catalogue.gtf").read_text() == (demo / "results" / "catalogue.gtf").read_text()
+    assert differences(tmp_path / "results", demo / "results") == []
 
 
 def test_a_sheet_under_the_strict_parser(demo, tmp_path):
@@ -52,15 +51,19 @@ def test_a_sheet_under_the_strict_parser(demo, tmp_path):
     )
     isoweave("index", *reference_of(demo / "library"), "--outdir", data / "index")
     options = "--input", "my data/s.csv", "--index", "my data/index", "--bam", "reads"
-    isoweave("run", *options, "--outdir", "local", cwd=tmp_path)
+    (data / "my pairs").write_text("Gene1::Gene2\n")
+    more = {"--known-fusions": "my data/my pairs", "--junction-tolerance": 5}
+    isoweave("run", *options, *(f"{name}={value}" for name, value in more.items()), "--outdir", "local", cwd=tmp_path)
+    options += tuple(word for name, value in more.items() for word in ("--" + name[2:].replace("-", "_"), value))
     done = nextflow("25.04", *options, "--outdir", "out", folder=tmp_path, NXF_SYNTAX_PARSER="v2")
     assert done.returncode == 0, done.stdout
     for sample in "1", name:
         assert summary_of(tmp_path / "out" / sample)["sample"] == sample
-        assert differences(tmp_path / "out" / sample, tmp_path / "local" / sample) == []
+    assert differences(tmp_path / "out", tmp_path / "local") == []
+    assert "absent" in (tmp_path / "out" / "combined" / "fusions.tsv").read_text()
 
 
 def test_a_missing_reference_is_named_at_once(tmp_path):
     done = nextflow("24.10", "--reads", "x.fq", "--outdir", "out", folder=tmp_path)
     assert done.returncode != 0
-    assert "--fasta and --gtf" in done.stdout + done.stderr
+    assert "the genome with --fasta" in done.stdout + done.stderr

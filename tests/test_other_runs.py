@@ -19,7 +19,7 @@ from isoweave.dna import decode, encode
 from isoweave.simulate.amplicons import amplicon
 from isoweave.simulate.scoring import score_sample
 from test_libraries import CUSTOM
-from test_runs import write_reads
+from test_runs import SHARED, write_reads
 
 MOLECULES = {"a.1": 120, "a.2": 60, "b.1": 40}
 
@@ -59,6 +59,16 @@ def test_bulk_reads_give_abundances(tmp_path, kit, copies):
     assert summary_of(tmp_path / "1" / "sample")["kit"] == kit
     assert counts_in(tmp_path / "1" / "sample") == pytest.approx(MOLECULES, abs=2)
     assert differences(tmp_path / "1" / "sample", tmp_path / "5" / "sample") == []
+
+
+def test_bulk_copies_find_each_other_with_no_annotation(tmp_path):
+    write_reads(
+        tmp_path / "r.fq", [misread(read, 0.01, i) for i, read in enumerate(bulk_library(tmp_path, "ont-pcs114", 3))]
+    )
+    isoweave(
+        "run", "--reads", tmp_path / "r.fq", "--fasta", tmp_path / "genome.fa", "--shards", 3, "--outdir", tmp_path
+    )
+    assert sorted(counts_in(tmp_path / "sample").values()) == pytest.approx(sorted(MOLECULES.values()), abs=2)
 
 
 def test_a_sample_index_splits_the_reads(tmp_path):
@@ -128,7 +138,7 @@ def test_an_empty_sample_does_not_sink_the_others(demo, tmp_path):
     (tmp_path / "s.csv").write_text(f"sample,reads\nnone,none.fq\njunk,junk.fq\ngood,{demo}/library/reads.fastq.gz\n")
     done = isoweave("run", "--input", tmp_path / "s.csv", *reference_of(demo / "library"), "--outdir", tmp_path / "out")
     assert done.stderr.count("Warning") == 2
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["catalogue.gtf", "good"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted([*SHARED, "good"])
     assert differences(tmp_path / "out" / "good", demo / "results" / "sample") == []
 
 

@@ -8,9 +8,11 @@ from drawing import Reference, rows
 from isoweave.quantify.counting import draw
 from isoweave.quantify.em import estimate
 from isoweave.quantify.ends import Ends, learn_ends, likelihoods
-from isoweave.quantify.matching import Kind, find_options, fit_transcript, poly_a_at
+from isoweave.quantify.matching import Kind, find_options
 from isoweave.quantify.neighbours import group_cells
+from isoweave.reference.fitting import fit_transcript
 from isoweave.reference.index import write_index
+from isoweave.reference.sites import poly_a_at
 
 MAIN = [1000, 1200, 2000, 2200, 3000, 3600]
 structures = st.lists(st.integers(1, 9), min_size=2, max_size=8, unique=True).map(
@@ -25,6 +27,8 @@ def index(tmp_path_factory):
     reference.add("a.skipping", "chr1", MAIN[:2] + MAIN[4:])
     reference.add("inner.1", "chr1", [2400, 2700])
     reference.add("b.1", "chr1", [6000, 6200, 7000, 7400])
+    reference.add("c.1", "chr1", [9000, 9200, 10_000, 10_200, 11_000, 11_400])
+    reference.add("c.2", "chr1", [9500, 9600, 9700, 9800, 10_000, 10_200, 11_003, 11_400])
     reference.put("chr1", 6198, "CCGTAAG")
     reference.put("chr1", 7000, "GTCCC")
     reference.put("chr1", 1590, "CGCGCGCGCG" + "A" * 14 + "CGCGCG")
@@ -33,10 +37,10 @@ def index(tmp_path_factory):
 
 
 def options_of(bounds, index):
-    found = find_options(rows([np.array(bounds) + index.contigs.starts[0]]), index.models, index.genome)
+    found = find_options(rows([np.array(bounds) + index.contigs.starts[0]]), index.models, index.genome, 9)
     genes, transcripts = index.features.genes["gene_id"], index.features.transcripts["transcript_id"]
     return sorted(
-        transcripts[transcript] if kind == Kind.KNOWN_ISOFORM else f"{genes[gene]} {Kind(kind).name.lower()}"
+        transcripts[transcript] if kind == Kind.ISOFORM else f"{genes[gene]} {Kind(kind).name.lower()}"
         for _, kind, gene, transcript, *_ in found.tolist()
     )
 
@@ -55,6 +59,8 @@ def options_of(bounds, index):
         ([4500, 5000], []),
         ([6000, 6202, 7002, 7400], ["b.1"]),  # the same sequence as the annotated junction gives
         ([6000, 6203, 7003, 7400], ["b unknown_isoform"]),
+        ([9000, 9200, 10_000, 10_200, 11_003, 11_400], ["c.1"]),  # misread from one real acceptor to the other
+        ([10_100, 10_200, 11_003, 11_400], ["c.2"]),
     ],
 )
 def test_options(index, bounds, expected):
@@ -69,7 +75,7 @@ def test_a_molecule_fits_if_it_is_a_piece_of_the_transcript(index, bounds, exons
     longer, own = bases([0, *exons[1:-1], 1000]), bases(bounds)
     start = longer.index(own[0]) if own[0] in longer else 0
     expected = longer[start : start + len(own)] == own and bounds[0] < exons[-1] and exons[0] < bounds[-1]
-    fits, from_start, to_end = fit_transcript(np.array(bounds), np.array(exons), index.genome)
+    fits, from_start, to_end = fit_transcript(np.array(bounds), np.array(exons), index.genome, 0)
     assert fits == expected
     if fits:
         assert (from_start, to_end) == (start - exons[0], len(longer) - start - len(own) - (1000 - exons[-1]))

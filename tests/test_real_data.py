@@ -1,13 +1,17 @@
+import gzip
 import itertools
 import re
+from collections import Counter
 
 import polars as pl
 import pysam
 import pytest
 
-from commands import isoweave, summary_of
+from commands import isoweave, summary_of, table_of
+from drawing import flipped
 from isoweave.demux.library import inspect
 from real_reads import compare
+from sirv import score_sirv
 
 
 def test_real_reads_go_from_fastq_to_matrices(real_data, tmp_path):
@@ -77,3 +81,58 @@ def test_the_first_tier_agrees_with_general_aligners(real_data, name):
     assert figures["accepted"] > figures["reads"] / 2
     assert figures["same_locus"] >= 0.99
     assert figures["same_introns"] >= 0.98
+
+
+def test_sirv_isoforms_that_the_annotation_lacks_are_found(real_data, tmp_path):
+    files = (
+        real_data / "ont-sirv" / name
+        for name in ("e0.fastq.gz", "genome.fa.gz", "incomplete.gtf.gz", "complete.gtf.gz")
+    )
+    scores = score_sirv(*files, tmp_path)
+    assert scores["missing"] == 23
+    assert scores["found"] >= 14
+    assert scores["false"] <= 2
+
+
+def test_a_fusion_of_sk_br_3(real_data, tmp_path):
+    reference = (
+        "--fasta",
+        real_data / "human-chr20" / "genome.fa.gz",
+        "--gtf",
+        real_data / "human-chr20" / "genes.gtf.gz",
+    )
+    isoweave("run", "--reads", real_data / "pacbio-fusions" / "reads.fa.gz", *reference, "--outdir", tmp_path)
+    found = table_of(tmp_path / "sample" / "fusions.tsv")
+    assert found.select("left_gene", "right_gene").rows() == [("CSNK2A1", "PREX1"), ("DHX35", "ITCH")]
+    assert found["molecules"][0] >= 10
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_fusions_of_k562_and_kasumi_1(real_data, tmp_path, whole):
+    """The transcripts that come with these amplicons stop before the joins, so with them as they are the only reads
+    with two genes are ligated amplicons. Made `whole`, each gets what most of its own reads go on with."""
+    folder = real_data / "ont-10x-5p-fusions"
+    given = {
+        record.name.split("|")[0]: record.sequence for record in pysam.FastxFile(str(folder / "transcripts.fa.gz"))
+    }
+    genes = {name.split("-")[0]: given[name] for name in ("BCR-202", "ABL1-202", "RUNX1-205", "RUNX1T1-204")}
+    reads = gzip.decompress((folder / "reads.fastq.gz").read_bytes()).decode().split("\n")[1::4]
+    text = " ".join(reads + list(map(flipped, reads)))
+
+    def next_bases(gene, count):
+        return Counter(re.findall(f"{genes[gene][-20:]}([ACGT]{{{count}}})", text)).most_common(1)[0][0]
+
+    for gene, count in {"ABL1": 85, "RUNX1": 105, "RUNX1T1": 70}.items() if whole else ():
+        genes[gene] += next_bases(gene, count)
+    (tmp_path / "genes.fa").write_text("".join(f">{gene}\n{bases}\n" for gene, bases in genes.items()))
+    (tmp_path / "genes.gtf").write_text(
+        "".join(f'{gene}\t.\texon\t1\t{len(bases)}\t.\t+\t.\tgene_id "{gene}";\n' for gene, bases in genes.items())
+    )
+    reference = "--fasta", tmp_path / "genes.fa", "--gtf", tmp_path / "genes.gtf"
+    isoweave("run", "--reads", folder / "reads.fastq.gz", *reference, "--outdir", tmp_path)
+    found = table_of(tmp_path / "sample" / "fusions.tsv")
+    assert sorted(found.select("left_gene", "right_gene").rows()) == [("BCR", "ABL1"), ("RUNX1", "RUNX1T1")] * whole
+    if whole:
+        cells = table_of(tmp_path / "sample" / "fusions" / "molecules.tsv").filter(status="pass").group_by("barcode")
+        assert min(found["cells"]) >= 50
+        assert cells.agg(pl.n_unique("fusion_id"))["fusion_id"].mean() < 1.15, "each cell is of one line"

@@ -11,10 +11,11 @@ from isoweave.align.stages import build_index
 from isoweave.dna import decode, encode
 from isoweave.errors import InputError
 from isoweave.ragged import Ragged, frozen
+from isoweave.reference.blocks import overlap
 from isoweave.reference.genome import pack_genome, spliced
 from isoweave.reference.index import Index, write_index
 from isoweave.reference.manifest import MANIFEST, check_sources
-from isoweave.reference.regions import overlap, regions_of
+from isoweave.reference.regions import regions_of
 from isoweave.reference.seeds import HIT_SHIFT, MOST_PLACES, SEED_LENGTH, find_hits, is_sparse, sample_words
 
 bounds = st.lists(st.integers(0, 60), min_size=2, max_size=8, unique=True).map(lambda b: sorted(b)[: len(b) // 2 * 2])
@@ -127,7 +128,23 @@ def test_an_index_knows_its_sources_and_format(tmp_path):
     with pytest.raises(InputError, match="not the file"):
         check_sources(folder, fasta, gtf)
     with pytest.raises(InputError, match="not an isoweave index"):
-        build_index(fasta, gtf, 1, tmp_path)
+        build_index(fasta, 1, tmp_path, gtf)
     (folder / MANIFEST).write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="newer"):
         Index(folder)
+
+
+def test_an_index_of_format_1_opens_whole(tmp_path):
+    reference = Reference(chr1=1000)
+    reference.add("a.1", "chr1", [100, 500], "-")
+    fasta, gtf = reference.write(tmp_path)
+    names = 'gene_id "a"; transcript_id "a.1"; gene_type "protein_coding";'
+    gtf.write_text(gtf.read_text() + f"chr1\t.\tCDS\t201\t400\t.\t-\t2\t{names}\n")
+    index = write_index(fasta, gtf, tmp_path)
+    (genes, transcripts), start = index.features, index.contigs.mirror - index.contigs.starts[0] - 400
+    assert genes.rows() == [("a", "a", "protein_coding")]
+    assert transcripts["coding_start", "coding_end", "phase"].rows() == [(start, start + 200, 2)]
+    genes["gene_id", "gene_name"].write_parquet(tmp_path / "genes.parquet")
+    transcripts["transcript_id", "gene", "placed"].write_parquet(tmp_path / "transcripts.parquet")
+    (tmp_path / MANIFEST).write_text(json.dumps(json.loads((tmp_path / MANIFEST).read_text()) | {"format": 1}))
+    assert [table.rows() for table in Index(tmp_path).features] == [genes.rows(), transcripts.rows()]

@@ -1,5 +1,6 @@
 """What the demo wrote, against the truth and against itself."""
 
+import re
 from collections import Counter
 
 import anndata
@@ -10,8 +11,9 @@ import pytest
 import scanpy
 from hypothesis import given
 
-from commands import isoweave, reference_of, summary_of
+from commands import isoweave, summary_of
 from drawing import calls, dna, flipped, lists, reads_of
+from isoweave.formats.annotation import read_exons
 from isoweave.formats.bam import spell_calls
 from isoweave.simulate.scoring import read_counts, score_sample
 
@@ -34,6 +36,9 @@ def assert_near_truth(library, sample):
     assert scores["gene_error"] <= 0.02
     assert scores["isoform_error"] <= 0.15
     assert scores["cell_type_isoform_error"] <= 0.09
+    assert scores["new_isoform_precision"] >= 0.9
+    assert scores["new_isoform_recall"] >= 0.7
+    assert scores["fusion_precision"] == scores["fusion_recall"] == 1
 
 
 def test_counts_are_near_the_truth(demo, sample):
@@ -41,8 +46,20 @@ def test_counts_are_near_the_truth(demo, sample):
 
 
 def test_a_5_prime_library_on_a_given_reference(demo, tmp_path):
-    reference = reference_of(demo / "library")
-    isoweave("simulate", *reference, "--kit", "10x-5p-v3", "--seed", 2, "--cells", 25, "--outdir", tmp_path)
+    reference = "--fasta", demo / "library" / "genome.fa", "--gtf", tmp_path / "genes.gtf"
+    isoweave(
+        "simulate",
+        *reference[:3],
+        demo / "library" / "truth" / "genes.gtf",
+        "--kit",
+        "10x-5p-v3",
+        "--seed",
+        2,
+        "--cells",
+        25,
+        "--outdir",
+        tmp_path,
+    )
     isoweave("run", "--reads", tmp_path / "reads.fastq.gz", *reference, "--outdir", tmp_path)
     assert summary_of(tmp_path / "sample")["kit"] == "10x-5p-v3"
     assert_near_truth(tmp_path, tmp_path / "sample")
@@ -55,20 +72,22 @@ def test_every_read_has_one_fate(demo, sample, reads):
     assert sum(summary["read_fates"].values()) == summary["reads"] == len(names)
     assert Counter(summary["cdna_fates"]) == Counter(reads["fate"])
     assert summary["read_fates"]["tso_tso"] > 1000
-    assert summary["cdnas_aligned_by"]["annotation"] > 10 * summary["cdnas_aligned_by"]["spearfish"] > 0
+    assert summary["cdnas_aligned_by"]["annotation"] > 5 * summary["cdnas_aligned_by"]["spearfish"] > 0
 
 
 def test_reads_name_their_true_molecule(demo, reads):
     truth = pl.read_csv(demo / "library" / "truth" / "reads.tsv", separator="\t")
     both = reads.filter(fate="counted").join(truth, on=["read", "barcode"], suffix="_true")
+    both = both.filter(~pl.col("gene_id_true").str.contains("::"))
+    annotated = read_exons(demo / "library" / "genes.gtf")["transcript_id"].implode()
     assert (both["gene_id"] == both["gene_id_true"]).mean() > 0.995
     assert (both["umi"] == both["umi_true"]).mean() > 0.9
-    assert ((both["class"] == "pre_mrna") == both["transcript_id"].is_null()).mean() > 0.99
+    assert ((both["category"] == "pre_mrna") == both["transcript_id"].is_null()).mean() > 0.99
     assert (
         both.select(
             pl.col("transcript_ids")
             .list.contains(pl.col("transcript_id"))
-            .filter(pl.col("class") == "known_isoform")
+            .filter(pl.col("category") == "known_isoform", pl.col("transcript_id").is_in(annotated))
             .mean()
         ).item()
         > 0.995
@@ -97,12 +116,15 @@ def test_scanpy_loads_what_the_h5ad_files_hold(sample):
 
 def test_layers_and_abundances_add_up(sample):
     genes, isoforms = (anndata.read_h5ad(sample / f"{name}.h5ad") for name in ("genes", "isoforms"))
-    classes, abundance = summary_of(sample)["molecule_classes"], pl.read_csv(sample / "abundance.tsv", separator="\t")
+    classes, abundance = (
+        summary_of(sample)["molecule_categories"],
+        pl.read_csv(sample / "abundance.tsv", separator="\t"),
+    )
     assert (genes.layers["spliced"] + genes.layers["unspliced"] != genes.X).nnz == 0
     assert genes.layers["unspliced"].sum() == classes["pre_mrna"] > 500
     by_gene = isoforms.X.toarray() @ (isoforms.var["gene_id"].to_numpy()[:, None] == genes.var_names.to_numpy())
     assert (by_gene <= genes.layers["spliced"].toarray() + 1e-3).all()
-    assert by_gene.sum() == pytest.approx(classes["known_isoform"])
+    assert by_gene.sum() == pytest.approx(sum(classes[name] for name in ("known_isoform", "new_isoform", "fusion")))
     assert (isoforms.layers["unique"].toarray() <= isoforms.X.toarray() + 1e-3).all()
     assert 0 < isoforms.layers["unique"].sum() < isoforms.X.sum()
     assert np.allclose(abundance["count"], isoforms.X.toarray().sum(axis=0), atol=0.01)
@@ -129,7 +151,7 @@ def test_the_bam_has_each_molecule_once(demo, sample, reads):
     expected = reads.drop_nulls("molecule").unique("molecule").select("barcode", "umi", "gene_id")
     assert Counter((tag["CB"], tag["UB"], tag.get("GX")) for tag in tags) == Counter(expected.rows())
     assert np.mean([tag["CR"] + "-1" == tag["CB"] and tag["UR"] == tag["UB"] for tag in tags]) > 0.5
-    assert all(tag["GN"] == tag["GX"].replace("G", "Gene") for tag in tags if "GX" in tag)
+    assert all(tag["GN"] == tag["GX"].replace("G", "Gene") for tag in tags if re.fullmatch(r"G\d+", tag.get("GX", "")))
     assert len({record.query_name for record in records}) == len(records)
 
 

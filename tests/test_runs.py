@@ -17,6 +17,7 @@ from isoweave.simulate.scoring import read_counts
 from test_results import assert_real_alignments
 from test_segments import molecule
 
+SHARED = ["catalogue.gtf", "catalogue.tsv", "combined", "proteins.fa", "transcripts.fa"]
 BAM_FILES = ["aligned.bam", "aligned.bam.bai"]
 
 
@@ -41,9 +42,8 @@ def write_reads(path, reads):
 def test_results_do_not_depend_on_how_the_work_is_cut(demo, index, tmp_path, threads, chunk_mb, shards):
     cuts = "--threads", threads, "--chunk-mb", chunk_mb, "--shards", shards
     isoweave("run", "--reads", demo / "library" / "reads.fastq.gz", "--index", index, "--outdir", tmp_path, *cuts)
-    assert differences(tmp_path / "sample", demo / "results" / "sample") == []
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["catalogue.gtf", "sample"]
-    assert (tmp_path / "catalogue.gtf").read_text() == (demo / "library" / "genes.gtf").read_text()
+    assert differences(tmp_path, demo / "results") == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted([*SHARED, "sample"])
 
 
 def test_counts_do_not_depend_on_the_bam(demo, index, tmp_path):
@@ -67,8 +67,10 @@ def test_a_sheet_with_several_files_and_samples(demo, index, lines, tmp_path):
     cells.write_csv(folder / "cells.csv")
     rows = "".join(f"{name},a{part}.fq,\n" for part in (1, 2, 3))
     (folder / "sheet.csv").write_text(f"sample,reads,cells\n{rows}b,b.fq,cells.csv\n")
-    isoweave("run", "--input", folder / "sheet.csv", "--index", index, "--outdir", folder / "out")
-    assert differences(folder / "out" / name, demo / "results" / "sample") == []
+    options = "--index", index, "--no-discover"  # or the second sample would add to the catalogue
+    isoweave("run", "--input", folder / "sheet.csv", *options, "--outdir", folder / "out")
+    isoweave("run", "--reads", demo / "library" / "reads.fastq.gz", *options, "--outdir", tmp_path)
+    assert differences(folder / "out" / name, tmp_path / "sample") == []
     assert set(read_counts(folder / "out" / "b" / "genes", "gene")["barcode"]) == set(cells["barcode"])
 
 

@@ -1,5 +1,6 @@
 """Rows of varying length as two flat arrays, the form in which kernels and Arrow share them."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ class Ragged(NamedTuple):
     @classmethod
     def from_rows(cls, matrix: np.ndarray) -> "Ragged":
         return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+
+    @classmethod
+    def from_lists(cls, rows: Iterable[Sequence[int] | np.ndarray]) -> "Ragged":
+        """Of integers, and read-only like those from Arrow."""
+        return cls.from_arrow(pa.array(rows, pa.large_list(pa.int64())))
 
     @classmethod
     def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
@@ -42,6 +48,11 @@ class Ragged(NamedTuple):
 
     def row(self, number: int | np.integer) -> np.ndarray:
         return self.values[self.offsets[number] : self.offsets[number + 1]]
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        """Read-only."""
+        positions = expand(self.offsets, rows)
+        return Ragged(frozen(self.values[positions.values]), frozen(positions.offsets))
 
     def flat(self) -> np.ndarray:
         return self.values[self.offsets[0] : self.offsets[-1]]
@@ -70,6 +81,12 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def stacked(one: Ragged, other: Ragged) -> Ragged:
+    """Read-only."""
+    both = Ragged.from_lengths(np.append(one.flat(), other.flat()), np.append(one.lengths(), other.lengths()))
+    return Ragged(*map(frozen, both))
 
 
 def run_offsets(*keys: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The Arrow files that stages exchange. They are not compressed, so that readers can map them and take a part."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,15 @@ def column(table: pa.Table, name: str) -> np.ndarray:
 def with_columns(table: pa.Table, **columns: object) -> pa.Table:
     """With these columns added or replaced."""
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
+def with_rows(values: pa.ChunkedArray, rows: Sequence[int] | np.ndarray, replacements: list) -> pa.ChunkedArray:
+    """A column with these rows replaced."""
+    if not replacements:
+        return values
+    source = np.arange(len(values))
+    source[rows] = len(values) + np.arange(len(rows))
+    return pa.chunked_array([*values.chunks, pa.array(replacements, values.type)]).take(source)
 
 
 def between(table: pa.Table, key: str, low: int, high: int) -> pa.Table:

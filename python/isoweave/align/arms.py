@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoweave.align.cigar import DELETION, EDIT_COST, INSERTION, MATCH, push, splice
+from isoweave.align.cigar import DELETION, EDIT_COST, INSERTION, MATCH, NEAR_JUNCTION, push, splice
 from isoweave.align.wavefront import GIVE_UP, TEMPLATE_STOP, WAVE_COLUMNS, extend, trace
 from isoweave.jit import inner, kernel
+from isoweave.reference.fitting import SHORTEST_OVERHANG
 from isoweave.reference.genome import fetch_blocks, mirror_of
 from isoweave.reference.seeds import HIT_SHIFT
 
-SHORTEST_OVERHANG = 8  # bases past a junction that show it; fewer match by chance, and are clipped
 CONFIDENT = 20  # base quality
 _MOST_PATHS = 256
-_NEAR_JUNCTION = 14  # bases
 # A net indel next to a junction is another splice site or a micro-exon if it is long, or short but of good bases.
 _LONG_SHIFT, _SHORT_SHIFT, _SHIFT_QUALITY = 8, 3, 36
 _LONG_INDEL, _INDEL_WINDOW = 15, 40  # elsewhere it may be a short intron
@@ -139,7 +138,7 @@ def _is_shifted(edits: np.ndarray, calls: np.ndarray, path: np.ndarray) -> bool:
     junction = 0
     for i in range(0, len(path) - 2, 2):
         junction += path[i + 1] - path[i]
-        net, quality = _net_indel(edits, calls, junction - _NEAR_JUNCTION, junction + _NEAR_JUNCTION)
+        net, quality = _net_indel(edits, calls, junction - NEAR_JUNCTION, junction + NEAR_JUNCTION)
         if abs(net) >= _LONG_SHIFT or (abs(net) >= _SHORT_SHIFT and quality >= _SHIFT_QUALITY):
             return True
     for i in range(len(edits) - _LONG_INDEL + 1):

@@ -1,5 +1,7 @@
 """Alignments as a start position and BAM's CIGAR operations, `length << 4 | kind`, in the RNA's sense."""
 
+from typing import NamedTuple
+
 import edlib
 import numpy as np
 import pyarrow as pa
@@ -26,6 +28,16 @@ PLACEMENTS = pa.schema(
 )
 EDIT_COST = 4  # random sequence gains about two bases an edit, and the worst reads about six
 UNIQUE = 60  # MAPQ
+NEAR_JUNCTION = 14  # bases, within which an indel may be splicing
+
+
+class Placement(NamedTuple):
+    cigar: np.ndarray
+    bounds: np.ndarray
+    first: int  # the aligned stretch of the read
+    last: int
+    score: int
+    mapq: int
 
 
 @inner
@@ -79,24 +91,75 @@ def splice(plain: np.ndarray, bounds: np.ndarray, cigar: np.ndarray) -> int:
     return count
 
 
+@inner
+def in_read(kind: int) -> bool:
+    return kind != DELETION and kind != INTRON
+
+
+@inner
+def in_genome(kind: int) -> bool:
+    return kind != INSERTION and kind != CLIP
+
+
+@inner
+def net_indel(cigar: np.ndarray) -> int:
+    """Inserted less deleted bases near the start of these operations."""
+    net = passed = 0
+    for operation in cigar:
+        kind, length = operation & 15, operation >> 4
+        if passed > NEAR_JUNCTION or kind == INTRON:
+            break
+        net, passed = net + length * (int(kind == INSERTION) - int(kind == DELETION)), passed + length * in_genome(kind)
+    return net
+
+
+@inner
+def _fill_bounds(position: int, cigar: np.ndarray, bounds: np.ndarray) -> int:
+    bounds[0], at = position, 0
+    for operation in cigar:
+        kind, length = operation & 15, operation >> 4
+        if kind == INTRON:
+            bounds[at + 1], bounds[at + 2] = position, position + length
+            at += 2
+        position += length * in_genome(kind)
+    bounds[at + 1] = position
+    return at + 2
+
+
 @kernel
 def blocks_of(starts: np.ndarray, cigars: Ragged) -> Ragged:
     """The bounds of each alignment's exons."""
     introns = np.count_nonzero(cigars.values[cigars.offsets[0] : cigars.offsets[-1]] & 15 == INTRON)
     bounds, offsets = np.empty(2 * (len(starts) + introns), np.int64), np.zeros(len(starts) + 1, np.int64)
-    at = 0
-    for row, position in enumerate(starts):
-        bounds[at] = position
-        for operation in cigars.values[cigars.offsets[row] : cigars.offsets[row + 1]]:
-            kind, length = operation & 15, operation >> 4
-            if kind == INTRON:
-                bounds[at + 1], bounds[at + 2] = position, position + length
-                at += 2
-            if kind != INSERTION and kind != CLIP:
-                position += length
-        bounds[at + 1] = position
-        offsets[row + 1] = at = at + 2
+    for row, start in enumerate(starts):
+        cigar = cigars.values[cigars.offsets[row] : cigars.offsets[row + 1]]
+        offsets[row + 1] = offsets[row] + _fill_bounds(start, cigar, bounds[offsets[row] :])
     return Ragged(bounds, offsets)
+
+
+@kernel
+def bounds_of(start: int, cigar: np.ndarray) -> np.ndarray:
+    bounds = np.empty(2 * np.count_nonzero(cigar & 15 == INTRON) + 2, np.int64)
+    _fill_bounds(start, cigar, bounds)
+    return bounds
+
+
+@kernel
+def trimmed(start: int, cigar: np.ndarray, skipped: int, length: int) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The first fields of a `Placement`, cut back to its outermost matches. `cigar` begins `skipped` bases into a read
+    of that `length`."""
+    matches = np.flatnonzero(cigar & 15 == MATCH)
+    first = last = skipped
+    for i, operation in enumerate(cigar[: matches[-1] + 1]):
+        last += (operation >> 4) * in_read(operation & 15)
+        if i < matches[0]:
+            first, start = last, start + (operation >> 4) * in_genome(operation & 15)
+    result = np.empty(len(cigar) + 2, np.int32)
+    count = push(result, 0, CLIP, first)
+    for operation in cigar[matches[0] : matches[-1] + 1]:
+        count = push(result, count, operation & 15, operation >> 4)
+    result = result[: push(result, count, CLIP, length - last)]
+    return result, bounds_of(start, result), first, last
 
 
 def clipped(operations: np.ndarray) -> np.ndarray:

@@ -4,7 +4,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, PLACEMENTS, UNIQUE, parse_all
+from isoweave.align.cigar import (
+    CLIP,
+    DELETION,
+    INSERTION,
+    INTRON,
+    MATCH,
+    PLACEMENTS,
+    UNIQUE,
+    in_genome,
+    in_read,
+    parse_all,
+)
 from isoweave.jit import kernel
 from isoweave.ragged import Ragged
 from isoweave.reference.agreement import reconcile_names
@@ -27,8 +38,8 @@ def identity(reads: Ragged, rows: np.ndarray, starts: np.ndarray, cigars: Ragged
                 for j in range(length):
                     same += reads.values[place + j] & 3 == code_at(genome, position + j)
                 paired += length
-            place += length * (kind != DELETION and kind != INTRON)
-            position += length * (kind != INSERTION and kind != CLIP)
+            place += length * in_read(kind)
+            position += length * in_genome(kind)
         shares[i] = same / paired * (place == reads.offsets[row + 1])
     return shares
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.strands import best_loci
+from isoweave.align.strands import neighbourhoods
 from isoweave.demux.cells import BULK_BINS
 from isoweave.demux.library import read_layout
 from isoweave.demux.stages import assign_droplets, write_ledger
@@ -27,8 +27,7 @@ def route(chunk: Path, library: Path, droplets: Path, routed: Path, ledgers: Pat
     write_ledger(ledgers / chunk.name, cdnas)
     droplet = column(cdnas, "droplet")
     if index and layout.umi_length and not layout.barcode_length:
-        reference = Index(index)
-        loci = best_loci(Ragged.from_arrow(cdnas["calls"]), reference.seeds, reference.models.loci)[0]
+        loci = neighbourhoods(Ragged.from_arrow(cdnas["calls"]), np.flatnonzero(droplet >= 0), Index(index))
         droplet = np.where(droplet < 0, -1, loci * 2531 % BULK_BINS).astype(np.int32)  # an odd factor spreads them
     rows = np.argsort(droplet, kind="stable")[np.count_nonzero(droplet < 0) :]
     kept = [name for name in _KEPT + ALIGNMENT_COLUMNS if name in cdnas.column_names]

@@ -12,8 +12,8 @@ from isoweave.reference.manifest import MANIFEST
 _BUILDING = ".isoweave-building-"
 
 
-def build_index(fasta: Path, gtf: Path, threads: int, out: Path) -> None:
-    """Index a genome and its annotation. The folder is an index only once all of it is there."""
+def build_index(fasta: Path, threads: int, out: Path, gtf: Path | None = None) -> None:
+    """Index a genome and any annotation of it. The folder is an index only once all of it is there."""
     for unfinished in out.glob(f"{_BUILDING}*"):  # of a run that was killed
         shutil.rmtree(unfinished)
     if out.exists() and not (out.is_dir() and ((out / MANIFEST).exists() or not any(out.iterdir()))):

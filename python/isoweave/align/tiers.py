@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from isoweave.align.annotated import Tolerance, align_annotated
-from isoweave.align.general import align_anywhere
 from isoweave.align.given import given_placements
+from isoweave.align.parts import align_anywhere, in_one_part
+from isoweave.align.shifts import with_shifts
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.reference.index import Index
 from isoweave.tables import column, with_columns
@@ -15,6 +16,7 @@ from isoweave.tables import column, with_columns
 
 class Placed(NamedTuple):
     placements: pa.Table  # by row and start
+    joins: pa.Table
     failed: np.ndarray  # the rows on which the aligner itself failed
     tiers: dict[str, int]  # the rows that each placed
 
@@ -25,14 +27,16 @@ def _unplaced(count: int, *placements: pa.Table) -> np.ndarray:
 
 def place_reads(cdnas: pa.Table, index: Index, tolerance: Tolerance, barcode_first: bool) -> Placed:
     """`cdnas` has `calls` in the RNA's sense."""
-    given, reads = given_placements(cdnas, index), Ragged.from_arrow(cdnas["calls"])
+    reads = Ragged.from_arrow(cdnas["calls"])
+    given = in_one_part(given_placements(cdnas, index), reads, index)
     rows = _unplaced(len(cdnas), given)
     quick = align_annotated(Ragged.from_arrow(cdnas["calls"].take(rows)) if len(given) else reads, index, tolerance)
     quick = with_columns(quick, row=rows[column(quick, "row")])
-    slow, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, barcode_first)
+    slow, joins, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, barcode_first)
     tiers = {"given": given, "annotation": quick, "spearfish": slow}
     placements = pa.concat_tables(tiers.values())
     row, start = column(placements, "row"), column(placements, "start")
     order = np.lexsort((start, row))
     counts = {name: len(np.unique(column(table, "row"))) for name, table in tiers.items()}
-    return Placed(placements.take(order[run_offsets(row[order], start[order])[:-1]]), failed, counts)
+    placements = placements.take(order[run_offsets(row[order], start[order])[:-1]])
+    return Placed(with_shifts(placements, reads, index.genome), joins, failed, counts)

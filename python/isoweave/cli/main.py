@@ -11,7 +11,17 @@ import typer
 
 from isoweave import __version__
 from isoweave.errors import InputError
-from isoweave.run.settings import CHUNK_MB, Bam, Export, Sample, Settings, available_cores, require_files
+from isoweave.run.settings import (
+    CHUNK_MB,
+    JUNCTION_TOLERANCE,
+    WIDEST_TOLERANCE,
+    Bam,
+    Export,
+    Sample,
+    Settings,
+    available_cores,
+    require_files,
+)
 from isoweave.run.stages import run_stage, use_one_thread
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,6 +36,7 @@ Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, i
 Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
 _READS = "One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."
 _FASTA, _GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
+Annotation = Annotated[Path | None, typer.Option(help=_GTF, show_default="built from the reads")]
 
 
 def _show_version(asked: bool) -> None:
@@ -38,7 +49,7 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """From raw long RNA reads to gene and isoform counts."""
+    """From raw long RNA reads to isoform counts, new isoforms and fusions."""
 
 
 def _report(folders: list[Path]) -> None:
@@ -71,7 +82,7 @@ def run(
     sheet: Annotated[Path | None, typer.Option("--input", help="A sample sheet.")] = None,
     reads: Annotated[list[Path] | None, typer.Option(help=_READS)] = None,
     fasta: Annotated[Path | None, typer.Option(help=_FASTA)] = None,
-    gtf: Annotated[Path | None, typer.Option(help=_GTF)] = None,
+    gtf: Annotation = None,
     index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,
     kit: Kit = None,
     barcode_list: BarcodeList = None,
@@ -79,16 +90,22 @@ def run(
     positions: Positions = None,
     groups: Annotated[Path | None, typer.Option(help="Barcodes and their groups, such as cell types.")] = None,
     bam: Annotated[Bam, typer.Option(help="What aligned.bam has a record for.")] = Bam.MOLECULES,
+    discover: Annotated[bool, typer.Option(help="Look for new isoforms and fusions.")] = True,
+    known_fusions: Annotated[Path | None, typer.Option(help="Pairs of genes to report, found or not.")] = None,
+    junction_tolerance: Annotated[
+        int, typer.Option(min=0, max=WIDEST_TOLERANCE, help="Bases by which a misread splice site is put right.")
+    ] = JUNCTION_TOLERANCE,
     threads: Threads = None,
     chunk_mb: Annotated[float, typer.Option(min=0.01, max=2000, help="FASTQ text in one task.")] = CHUNK_MB,
     shards: Annotated[int, typer.Option(min=0, max=4096, help="Groups of cells; 0 follows the data.")] = 0,
 ) -> None:
-    """Count genes and isoforms, per cell or in bulk, from raw long reads."""
+    """Find and count genes, isoforms and fusions, per cell or in bulk, from raw long reads."""
     from isoweave.run.sheet import list_samples
 
     tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
     samples = list_samples(sheet, reads or [], kit, sheet.parent if sheet else Path(), **tables)
     work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
+    work |= {"discover": discover, "known_fusions": known_fusions, "junction_tolerance": junction_tolerance}
     _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
 
 
@@ -117,8 +134,8 @@ def demux(
 @app.command()
 def index(
     fasta: Annotated[Path, typer.Option(help=_FASTA)],
-    gtf: Annotated[Path, typer.Option(help=_GTF)],
     outdir: Outdir,
+    gtf: Annotation = None,
     threads: Threads = None,
 ) -> None:
     """Index a reference once, for 'isoweave run --index'."""
@@ -138,13 +155,15 @@ def simulate(
     cells: Annotated[int, typer.Option(min=1, max=100_000, help="How many cells.")] = 40,
     genes: Annotated[int, typer.Option(min=1, max=50_000, help="Genes of the made-up genome.")] = 60,
     error_rate: Annotated[float, typer.Option(min=0, max=0.2, help="Of the median read.")] = 0.02,
+    hide: Annotated[float, typer.Option(min=0, max=1, help="The chance that genes.gtf lacks a further isoform.")] = 0.4,
+    fusions: Annotated[int, typer.Option(min=0, max=1000, help="How many fusions.")] = 4,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same library.")] = 1,
 ) -> None:
     """Simulate a single-cell Nanopore library, with its truth."""
     from isoweave.simulate.library import Recipe, simulate_library
 
     require_files(fasta, gtf)
-    simulate_library(outdir, Recipe(kit, reads, cells, genes, error_rate, seed), fasta, gtf)
+    simulate_library(outdir, Recipe(kit, reads, cells, genes, error_rate, hide, fusions, seed), fasta, gtf)
     typer.echo(f"Library: {outdir}")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 from xopen import xopen
@@ -16,6 +17,14 @@ _ESCAPES = {f"%{ord(letter):02X}": letter for letter in ",;=&% "}
 _KINDS = "exon", "cds|.*utr|(start|stop)_codon", ".*(rna|transcript|gene_segment)", "(.*_|pseudo)?gene"
 _EXON, _PART, _TRANSCRIPT, _GENE = range(4)
 _NAMES = "gene_id", "gene_name", "transcript_id"
+_BIOTYPE = "(?:gene_biotype|gene_type)"
+# Intervals are 0-based and half-open. The last three tell of the exon's transcript: the span of its CDS lines, and the
+# bases before their first whole codon.
+EXONS = pl.Schema(
+    {"line": pl.UInt32(), "contig": pl.String(), "strand": pl.String(), "start": pl.Int64(), "end": pl.Int64()}
+    | dict.fromkeys([*_NAMES, "gene_biotype"], pl.String())
+    | dict.fromkeys(["coding_start", "coding_end", "phase"], pl.Int64())
+)
 
 
 def _gtf(name: str) -> pl.Expr:
@@ -72,11 +81,11 @@ def _parse(block: pl.DataFrame, path: Path) -> tuple[pl.DataFrame, pl.DataFrame]
     )
     _refuse(rows, path, fault, "Give the annotation as GTF or GFF3.")
     place = "line", "kind", "feature", "contig", "strand", "start", "end", "frame"
-    gtf = rows.filter(~pl.col("gff3"), pl.col("kind").is_not_null()).select(
-        *place, gene_id=_gtf("gene_id"), gene_name=_gtf("gene_name"), transcript_id=_gtf("transcript_id")
-    )
+    gtf = rows.filter(~pl.col("gff3"), pl.col("kind").is_not_null())
+    gtf = gtf.select(*place, *(_gtf(name).alias(name) for name in _NAMES), gene_biotype=_gtf(_BIOTYPE))
     name = pl.coalesce(_gff3("gene_name"), _gff3("gene"), _gff3("Name"))
-    return gtf, rows.filter("gff3").select(*place, id=_gff3("ID"), parent=_gff3("Parent"), name=name)
+    biotype = pl.coalesce(_gff3(_BIOTYPE), _gff3("biotype"), pl.col("feature").str.extract("^(pseudogene)$"))
+    return gtf, rows.filter("gff3").select(*place, id=_gff3("ID"), parent=_gff3("Parent"), name=name, biotype=biotype)
 
 
 def _plain(column: str) -> pl.Expr:
@@ -89,10 +98,10 @@ def _follow_parents(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
     is_part = (pl.col("kind") <= _PART).fill_null(False)
     # A gene and its transcript may share an ID. The transcript is then the one with a parent.
     nodes = rows.filter(~is_part, pl.col("id").is_not_null()).sort(pl.col("parent").is_null(), maintain_order=True)
-    nodes = nodes.select("id", "name", "feature", up=pl.col("parent").str.split(",").list.first())
+    nodes = nodes.select("id", "name", "biotype", "feature", up=pl.col("parent").str.split(",").list.first())
     owners, names = (
         nodes.unique("id", keep="first"),
-        nodes.unique("id", keep="last").select(gene_id="id", gene_name="name"),
+        nodes.unique("id", keep="last").select(gene_id="id", gene_name="name", gene_biotype="biotype"),
     )
     parts = rows.filter(is_part).with_columns(owner=pl.col("parent").str.split(",")).explode("owner")
     wholes = rows.filter(pl.col("kind") > _PART).with_columns(owner="id")
@@ -129,7 +138,7 @@ def _name_all(rows: pl.DataFrame) -> pl.DataFrame:
     known = pl.when(in_transcript).then(pl.col("gene_id").first(ignore_nulls=True).over("transcript_id"))
     rows = rows.with_columns(gene_id=pl.coalesce("gene_id", known, "transcript_id"))
     return (
-        rows.with_columns(pl.col("gene_name").first(ignore_nulls=True).over("gene_id"))
+        rows.with_columns(pl.col("gene_name", "gene_biotype").first(ignore_nulls=True).over("gene_id"))
         .filter(in_transcript | (pl.col("kind") == _EXON) | ~in_transcript.any().over("gene_id"))
         .with_columns(pl.col("transcript_id").fill_null(pl.col("gene_id")))
     )
@@ -139,12 +148,28 @@ def _blocks(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("kind") == pl.col("kind").min().over("transcript_id"))
 
 
-def read_exons(path: Path) -> pl.DataFrame:
-    """`line`, `contig`, `strand`, `start`, `end` (0-based, half-open), `gene_id`, `gene_name` and `transcript_id`."""
-    exons = _blocks(_name_all(_read_rows(path)[0]))
+def _coding(rows: pl.DataFrame) -> pl.DataFrame:
+    outwards = pl.when(strand="-").then(-pl.col("start")).otherwise("start")
+    return (
+        rows.filter(feature="CDS")
+        .group_by("transcript_id", "contig")
+        .agg(
+            coding_start=pl.col("start").min(),
+            coding_end=pl.col("end").max(),
+            phase=pl.col("frame").cast(pl.Int64, strict=False).get(outwards.arg_min()),
+        )
+    )
+
+
+def read_exons(path: Path | None) -> pl.DataFrame:
+    """Rows of `EXONS`. With no file there are none."""
+    if path is None:
+        return pl.DataFrame(schema=EXONS)
+    rows = _name_all(_read_rows(path)[0])
+    exons = _blocks(rows).join(_coding(rows), on=["transcript_id", "contig"], how="left", maintain_order="left")
     if exons.is_empty():
         raise InputError(f"{path} has no transcripts. Give the annotation as GTF or GFF3.")
-    return exons.select("line", "contig", pl.col("strand").replace("?", "."), "start", "end", *_NAMES)
+    return exons.with_columns(pl.col("strand").replace("?", ".")).select(list(EXONS))
 
 
 def write_as_gtf(source: Path, target: Path, renamed: dict[str, str]) -> None:
@@ -160,11 +185,18 @@ def write_as_gtf(source: Path, target: Path, renamed: dict[str, str]) -> None:
             return
     rows = _name_all(_read_rows(source)[0])
     exons = _blocks(rows).with_columns(feature=pl.lit("exon"), frame=pl.lit("."))
-    names = (pl.format(f'{name} "{{}}";', pl.col(name).str.replace_all('"', "'")) for name in _NAMES)
-    pl.concat([exons, rows.filter(feature="CDS")]).sort(
-        pl.col("line").min().over("transcript_id"), "transcript_id", maintain_order=True
-    ).select(
-        pl.col("contig").replace(renamed),
+    lines = pl.concat([exons, rows.filter(feature="CDS")]).with_columns(pl.col("contig").replace(renamed))
+    lines = lines.sort(pl.col("line").min().over("transcript_id"), "transcript_id", maintain_order=True)
+    with target.open("wb") as file:
+        write_gtf_lines(file, lines, *_NAMES, "gene_biotype")
+
+
+def write_gtf_lines(file: BinaryIO, rows: pl.DataFrame, *attributes: str) -> None:
+    """`rows` have `contig`, `feature`, `start`, `end`, `strand` and `frame`. Null attributes are left out."""
+    texts = (pl.col(name).cast(pl.String).str.replace_all('"', "'") for name in attributes)
+    pairs = (pl.format(f'{name} "{{}}";', text) for name, text in zip(attributes, texts, strict=True))
+    rows.select(
+        "contig",
         pl.lit("isoweave").alias("source"),
         "feature",
         pl.col("start") + 1,
@@ -172,5 +204,5 @@ def write_as_gtf(source: Path, target: Path, renamed: dict[str, str]) -> None:
         pl.lit(".").alias("score"),
         pl.col("strand").replace("?", "."),
         "frame",
-        pl.concat_str(names, separator=" ", ignore_nulls=True).alias("attributes"),
-    ).write_csv(target, separator="\t", include_header=False, quote_style="never")
+        pl.concat_str(pairs, separator=" ", ignore_nulls=True).alias("attributes"),
+    ).write_csv(file, separator="\t", include_header=False, quote_style="never")

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import dnaio
 import numpy as np
+import polars as pl
 from xopen import xopen
 
 from isoweave.dna import encode
 from isoweave.errors import InputError, reading
+from isoweave.ragged import Ragged
 
 
 def read_fasta(path: Path) -> Iterator[tuple[str, np.ndarray]]:
@@ -24,3 +27,9 @@ def read_fasta(path: Path) -> Iterator[tuple[str, np.ndarray]]:
                     yield record.id, encode(record.sequence)
         except dnaio.FastaFormatError as error:
             raise InputError(f"{path}: {error} Give the genome as FASTA, plain or compressed.") from error
+
+
+def write_fasta(file: BinaryIO, names: pl.Series, letters: Ragged) -> None:
+    """Each sequence on one line."""
+    records = pl.DataFrame({"name": ">" + names, "letters": pl.Series(letters.to_text())})
+    records.write_csv(file, separator="\n", include_header=False, quote_style="never")

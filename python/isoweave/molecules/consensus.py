@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoweave.align.arms import SHORTEST_OVERHANG
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
+from isoweave.reference.fitting import SHORTEST_OVERHANG
 
 _MOST_CANDIDATES = 16
 

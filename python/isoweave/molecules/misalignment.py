@@ -4,12 +4,15 @@ The *attribution table* counts, over all cells, the reads that show a *run* (one
 that their molecule has in its place. A run is four positions, padded with zeros.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from isoweave.jit import kernel
 from isoweave.molecules.consensus import introns_within
-from isoweave.ragged import Ragged
+from isoweave.ragged import Ragged, frozen
+from isoweave.reference.blocks import bases_in
 
 SEEN = [f"seen_{i}" for i in range(4)]
 MEANT = [f"meant_{i}" for i in range(4)]
@@ -33,7 +36,7 @@ def _swaps(blocks: Ragged, outvoted: np.ndarray) -> np.ndarray:
             seen, meant = seen[:-2], meant[:-2]
         if not 0 < len(seen) <= 4 or len(meant) > 4 or seen[0] <= won[0] or seen[-1] >= won[-1]:
             continue
-        slip = seen[1::2].sum() - seen[::2].sum() - meant[1::2].sum() + meant[::2].sum()
+        slip = bases_in(seen) - bases_in(meant)
         if abs(slip) <= _LARGEST_SLIP and (len(meant) == 0 or lost[0] < meant[0] < meant[-1] < lost[-1]):
             for i in range(4):
                 swaps[count, i] = seen[i] if i < len(seen) else 0
@@ -91,18 +94,18 @@ def find_corrections(attributions: pl.DataFrame) -> pl.DataFrame:
 
 
 @kernel
-def apply_corrections(blocks: Ragged, agreeing: np.ndarray, corrections: np.ndarray) -> tuple[Ragged, np.ndarray]:
+def apply_corrections(blocks: Ragged, exempt: np.ndarray, corrections: np.ndarray) -> tuple[Ragged, np.ndarray]:
     """The alignments with each listed run replaced where its replacement fits, and which were changed."""
     donors = corrections[:, 0].copy()
     values, offsets = np.empty(2 * len(blocks.values), np.int64), np.zeros(len(blocks.offsets), np.int64)
-    changed, at = np.zeros(len(agreeing), np.bool_), 0
-    for row in range(len(agreeing)):
+    changed, at = np.zeros(len(exempt), np.bool_), 0
+    for row in range(len(exempt)):
         bounds = blocks.values[blocks.offsets[row] : blocks.offsets[row + 1]]
         values[at], i = bounds[0], 1
         at += 1
         while i < len(bounds) - 1:
             slot, taken, written = np.searchsorted(donors, bounds[i]), 2, bounds[i : i + 2].copy()
-            while agreeing[row] < TRUSTED and slot < len(donors) and donors[slot] == bounds[i]:
+            while not exempt[row] and slot < len(donors) and donors[slot] == bounds[i]:
                 seen, meant = corrections[slot, :4], corrections[slot, 4:]
                 seen, meant = seen[seen > 0], meant[meant > 0]
                 if i + len(seen) < len(bounds) and (bounds[i : i + len(seen)] == seen).all():
@@ -117,3 +120,16 @@ def apply_corrections(blocks: Ragged, agreeing: np.ndarray, corrections: np.ndar
         values[at] = bounds[-1]
         offsets[row + 1] = at = at + 1
     return Ragged(values[:at], offsets), changed
+
+
+class Corrections(NamedTuple):
+    """Rows of SEEN and MEANT, in order."""
+
+    slips: np.ndarray  # from the attribution table
+    snaps: np.ndarray  # of junctions to a real one nearby
+
+    def apply(self, blocks: Ragged, trusted: np.ndarray) -> tuple[Ragged, np.ndarray]:
+        """The corrected alignments, and which were changed."""
+        blocks, slipped = apply_corrections(blocks, trusted, self.slips)
+        blocks, snapped = apply_corrections(Ragged(*map(frozen, blocks)), np.zeros_like(trusted), self.snaps)
+        return Ragged(*map(frozen, blocks)), slipped | snapped

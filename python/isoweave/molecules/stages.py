@@ -1,10 +1,9 @@
-"""The stages from a shard's cDNAs to molecules, and to the corrections that all shards agree on."""
+"""The stage from a shard's cDNAs to molecules."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from isoweave.align.annotated import LONGEST_CLIP, calibrate
@@ -12,20 +11,22 @@ from isoweave.align.cigar import blocks_of, clipped
 from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
 from isoweave.demux.layout import Layout
-from isoweave.demux.library import read_given, read_layout
+from isoweave.demux.library import read_given, read_library
 from isoweave.dna import to_words
 from isoweave.errors import reconcile
 from isoweave.fates import PENDING, Fate
 from isoweave.graphs import joined_by_rows
-from isoweave.molecules.consensus import vote
-from isoweave.molecules.misalignment import SEEN, attribute, find_corrections
+from isoweave.molecules.chimeras import vote_on_joins
+from isoweave.molecules.consensus import Consensus, vote
+from isoweave.molecules.evidence import clean_junctions, tally_chains, tally_junctions, tally_structures
+from isoweave.molecules.misalignment import TRUSTED, attribute
 from isoweave.molecules.umis import Tagged, cluster_umis
-from isoweave.ragged import Ragged, expand, run_offsets
+from isoweave.ragged import Ragged, expand, frozen, run_offsets
+from isoweave.reference.blocks import lengths_of
+from isoweave.reference.genome import POSITION_BITS
 from isoweave.reference.index import Index
 from isoweave.reference.regions import regions_of
-from isoweave.tables import between, column, files_in, gather, numbered, read_table, write_table
-
-_BLOCK_MARGIN = 4_000_000  # bases: more than a run of two introns spans
+from isoweave.tables import column, files_in, gather, numbered, with_columns, write_table
 
 
 class _Aligned(NamedTuple):
@@ -39,13 +40,32 @@ class _Aligned(NamedTuple):
     seen: np.ndarray  # whether the 5' and the 3' end are the cDNA's own
 
 
+def _seen(cdnas: pa.Table, rows: np.ndarray, before: np.ndarray, after: np.ndarray, layout: Layout) -> np.ndarray:
+    """For alignments of these cDNAs that leave so many bases at each end."""
+    seen = np.column_stack([before, after]) <= LONGEST_CLIP
+    seen[:, 1] |= layout.bare  # its poly(A) tail is still on
+    return seen & np.column_stack([column(cdnas, "start_seen"), column(cdnas, "end_seen")])[rows]
+
+
+def _regions(blocks: Ragged, droplets: np.ndarray, loci: np.ndarray) -> np.ndarray:
+    """Between loci, each run of one droplet's overlapping alignments is a region of its own."""
+    regions = regions_of(blocks, loci)
+    rows = np.flatnonzero(regions % 2 == 0)
+    rows = rows[np.lexsort((blocks.firsts()[rows], droplets[rows]))]
+    starts, ends = (
+        droplets[rows].astype(np.int64) << POSITION_BITS | side[rows] for side in (blocks.firsts(), blocks.lasts())
+    )
+    regions[rows] = len(loci) + np.cumsum(starts > np.append(-1, np.maximum.accumulate(ends)[:-1]))
+    return regions
+
+
 def _describe(cdnas: pa.Table, placements: pa.Table, index: Index, layout: Layout) -> _Aligned:
     row, cigars = column(placements, "row"), Ragged.from_arrow(placements["cigar"])
     offsets, blocks = run_offsets(row), blocks_of(column(placements, "start"), cigars)
-    seen = np.column_stack([clipped(cigars.firsts()), clipped(cigars.lasts())]) <= LONGEST_CLIP
-    seen[:, 1] |= layout.bare  # its poly(A) tail is still on
-    seen &= np.column_stack([column(cdnas, "start_seen"), column(cdnas, "end_seen")])[row]
-    return _Aligned(row[offsets[:-1]], offsets, placements, blocks, regions_of(blocks, index.models.loci), seen)
+    blocks = Ragged(*map(frozen, blocks))
+    seen = _seen(cdnas, row, clipped(cigars.firsts()), clipped(cigars.lasts()), layout)
+    regions = _regions(blocks, column(cdnas, "droplet")[row], index.models.loci)
+    return _Aligned(row[offsets[:-1]], offsets, placements, blocks, regions, seen)
 
 
 def _umis(cdnas: pa.Table, layout: Layout) -> np.ndarray:
@@ -99,24 +119,51 @@ def _write_alignments(
     write_table(path, pa.table(table | {"forward": forward[order], "end": end[order], "raw_umi": raw_umi}))
 
 
+def _write_evidence(folder: Path, cdnas: pa.Table, aligned: _Aligned, consensus: Consensus, index: Index) -> None:
+    """A molecule that fits several places is no evidence for any."""
+    first, alone = aligned.offsets[:-1], np.diff(aligned.offsets)[consensus.read] == 1
+    chosen = first[consensus.read[alone]]
+    own, blocks = aligned.placements.take(chosen), aligned.blocks.take(chosen)
+    reads, cigars = Ragged.from_arrow(cdnas["calls"]), Ragged.from_arrow(own["cigar"])
+    clean = clean_junctions(reads, column(own, "row"), column(own, "start"), cigars, index.genome)
+    facts = {"start_seen": aligned.seen[chosen, 0], "end_seen": aligned.seen[chosen, 1]}
+    tables = {
+        "attributions": attribute(aligned.blocks, first[consensus.read], consensus.agreeing, first[consensus.outvoted]),
+        "junctions": tally_junctions(blocks, clean),
+        "chains": tally_chains(blocks),
+        "structures": tally_structures(blocks, facts | {"trusted": consensus.agreeing[alone] >= TRUSTED}, index),
+    }
+    totals = {"molecules": len(chosen), "bases": int(lengths_of(blocks).sum())}
+    totals |= {"introns": len(clean), "clean": int(clean.sum())}
+    for name, table in tables.items():
+        write_table(folder / f"{name}.arrow", table.to_arrow(), **totals)
+
+
+def _chimeras(cdnas: pa.Table, joins: pa.Table, aligned: _Aligned, molecules: Ragged, layout: Layout) -> pa.Table:
+    reads = np.searchsorted(aligned.rows, column(joins, "row"))
+    joins = vote_on_joins(joins, reads, molecules, aligned.blocks.take(aligned.offsets[:-1]))
+    seen = _seen(cdnas, column(joins, "row"), column(joins, "before"), column(joins, "after"), layout)
+    return with_columns(joins, start_seen=seen[:, 0], end_seen=seen[:, 1]).drop_columns(["row", "before", "after"])
+
+
 def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out: Path) -> None:
     """Align one shard's cDNAs and collapse them into molecules.
 
-    Writes to four folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's
-    molecule), `attributions` and `alignments` (what the BAM file will need).
+    Writes to five folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's
+    molecule), `evidence`, `chimeras` (a row for each join) and `alignments` (what the BAM file will need).
     """
-    reference, layout = Index(index), read_layout(library)
+    reference, sample = Index(index), read_library(library)
+    layout = sample.layout
     cdnas, probe = (
         orient(table, reference)
         for table in (gather(files_in(routed), shard).combine_chunks(), read_given(library, "probe"))
     )
     tolerance = calibrate(Ragged.from_arrow(probe["calls"]), reference)
-    placements, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense)
+    placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense)
     aligned = _describe(cdnas, placements, reference, layout)
     molecules, umis = _find_molecules(cdnas, aligned, layout)
     reconcile("Aligned reads", aligned=len(aligned.rows), in_molecules=len(molecules.values))
-    first = aligned.offsets[:-1]
-    consensus = vote(molecules, column(placements, "score")[first], aligned.offsets, aligned.blocks)
+    consensus = vote(molecules, column(placements, "score")[aligned.offsets[:-1]], aligned.offsets, aligned.blocks)
     places = expand(aligned.offsets, consensus.read)
     owner = places.owners()
     table = {
@@ -137,8 +184,9 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     members = pa.table({"cdna": cdnas["cdna"], "molecule": member, "fate": fate})
     write_table(numbered(out / "members", shard), members, **tiers)
 
-    attributions = attribute(aligned.blocks, first[consensus.read], consensus.agreeing, first[consensus.outvoted])
-    write_table(numbered(out / "attributions", shard), attributions.to_arrow())
+    _write_evidence(numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference)
+    chimeras = _chimeras(cdnas, joins, aligned, molecules, layout)
+    write_table(numbered(out / "chimeras", shard), chimeras, sample=sample.sample, molecules=len(umis))
 
     if bam != "none":
         reads, owners = (
@@ -146,17 +194,3 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
         )
         rows = _bam_rows(cdnas, aligned, reads, owners, places)
         _write_alignments(numbered(out / "alignments", shard), cdnas, aligned, rows, reference, layout)
-
-
-def correct(attributions: Path, block: int, blocks: int, index: Path, corrections: Path) -> None:
-    """Find the misalignments in one block of genes. `attributions` has a folder of tables for each sample."""
-    reference = Index(index)
-    starts = reference.models.loci[::2]
-    low, high = [0, *starts[np.arange(1, blocks) * len(starts) // blocks], reference.contigs.mirror][block : block + 2]
-    parts = (
-        between(read_table(path), SEEN[0], low - _BLOCK_MARGIN, high + _BLOCK_MARGIN)
-        for sample in attributions.iterdir()
-        for path in files_in(sample)
-    )
-    found = find_corrections(pl.DataFrame(pa.concat_tables(parts)))
-    write_table(numbered(corrections, block), between(found.to_arrow(), SEEN[0], low, high))

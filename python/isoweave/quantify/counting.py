@@ -56,7 +56,7 @@ def count_molecules(options: pa.Table, posterior: np.ndarray, is_cell: np.ndarra
     unspliced = kind[chosen] == Kind.PRE_MRNA
     genes = _tally(droplet[chosen], "gene", gene[chosen], spliced=~unspliced, unspliced=unspliced)
 
-    known = kind == Kind.KNOWN_ISOFORM
+    known = kind == Kind.ISOFORM
     fitting = known & known[chosen][owner] & (gene == gene[chosen][owner])
     pairs = np.unique(owner[known] << 32 | transcript[known])
     unique = np.bincount(pairs >> 32, minlength=len(chosen)) == 1

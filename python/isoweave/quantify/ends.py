@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from isoweave.quantify.em import estimate
-from isoweave.quantify.matching import FURTHEST_PAST
 from isoweave.ragged import Ragged
+from isoweave.reference.fitting import FURTHEST_PAST
 
 _STEPS = np.array([2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, FURTHEST_PAST])
 _OFFSETS = np.concatenate([-_STEPS[::-1], [0], _STEPS])  # bin edges, in bases inwards from an annotated end

@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from isoweave.dna import encode
 from isoweave.errors import InputError
-from isoweave.jit import kernel
-from isoweave.reference.genome import code_at
-from isoweave.reference.models import Models, introns_of
+from isoweave.reference.blocks import introns_of
+from isoweave.reference.models import Models, exons_of
+from isoweave.reference.sites import Motif, motifs_of
 
 _ENOUGH_INTRONS = 20
 _LEAST_CANONICAL = 0.3  # of introns: 98% on the right assembly, and under 1% by chance
-_MOTIF = encode("GTAG")
 
 
 def _stem(name: str) -> str:
@@ -36,20 +34,9 @@ def reconcile_names(annotated: Iterable[str], sequences: list[str]) -> dict[str,
     }
 
 
-@kernel
-def _canonical(genome: np.ndarray, introns: np.ndarray) -> int:
-    count = 0
-    for donor, acceptor in introns:
-        same = True
-        for i, position in enumerate((donor, donor + 1, acceptor - 2, acceptor - 1)):
-            same &= code_at(genome, position) == _MOTIF[i]
-        count += same
-    return count
-
-
-def check_splice_sites(genome: np.ndarray, models: Models, fasta: Path, gtf: Path) -> None:
-    introns = introns_of(models)
-    found = _canonical(genome, introns)
+def check_splice_sites(genome: np.ndarray, models: Models, fasta: Path, gtf: Path | None) -> None:
+    introns = introns_of(exons_of(models))
+    found = np.count_nonzero(motifs_of(introns, genome) == Motif.GT_AG)
     if len(introns) >= _ENOUGH_INTRONS and found < _LEAST_CANONICAL * len(introns):
         raise InputError(
             f"Only {found:,} of the {len(introns):,} introns in {gtf} read GT...AG in {fasta}, so the two are of "

@@ -14,6 +14,7 @@ import numpy as np
 from isoweave.dna import N
 from isoweave.errors import InputError
 from isoweave.jit import inner, kernel
+from isoweave.reference.blocks import bases_in
 
 POSITION_BITS = 35
 LARGEST_GENOME = 16_000_000_000
@@ -111,6 +112,6 @@ def fetch_blocks(genome: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> int
 
 @kernel
 def spliced(genome: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    codes = np.empty(bounds[1::2].sum() - bounds[::2].sum(), np.uint8)
+    codes = np.empty(bases_in(bounds), np.uint8)
     fetch_blocks(genome, bounds, codes)
     return codes

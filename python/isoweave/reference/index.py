@@ -12,30 +12,64 @@ from isoweave.formats.annotation import read_exons, write_as_gtf
 from isoweave.formats.fasta import read_fasta
 from isoweave.ragged import frozen
 from isoweave.reference.agreement import check_splice_sites, reconcile_names
+from isoweave.reference.blocks import introns_of
 from isoweave.reference.genome import Contigs, lay_out, pack_genome
 from isoweave.reference.manifest import ANNOTATION, INDEX_FORMAT, MANIFEST, fingerprint, read_manifest
-from isoweave.reference.models import Features, Models, build_models, list_features
+from isoweave.reference.models import Features, Models, build_models, exons_of, list_features
 from isoweave.reference.seeds import Seeds, build_seeds
 
 _GENOME = "genome.bin"
+
+
+def save(folder: Path, *groups: NamedTuple) -> None:
+    """A file for each of their arrays and tables."""
+    for name, value in (field for group in groups for field in group._asdict().items()):
+        if isinstance(value, pl.DataFrame):
+            value.write_parquet(folder / f"{name}.parquet")
+        else:
+            np.save(folder / f"{name}.npy", value)
+
+
+def map_arrays(folder: Path, names: tuple[str, ...]) -> list[np.ndarray]:
+    return [frozen(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names]
+
+
+def load_tables(folder: Path, names: tuple[str, ...]) -> list[pl.DataFrame]:
+    return [pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in names]
 
 
 class Index:
     def __init__(self, folder: Path):
         self.folder = folder
         manifest = read_manifest(folder)
+        self._format = manifest["format"]
         self.contigs = lay_out(list(manifest["contigs"]), list(manifest["contigs"].values()))
         self.renamed: dict[str, str] = manifest["renamed"]
         self.genome = _map_genome(folder)
-        self.models = Models(*map(self._array, Models._fields))
-        self.seeds = Seeds(*map(self._array, Seeds._fields))
-
-    def _array(self, name: str) -> np.ndarray:
-        return frozen(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        self.models = Models(*map_arrays(folder, Models._fields))
+        self.seeds = Seeds(*map_arrays(folder, Seeds._fields))
 
     @cached_property
     def features(self) -> Features:
-        return Features(*(pl.read_parquet(self.folder / f"{name}.parquet", glob=False) for name in Features._fields))
+        genes, transcripts = load_tables(self.folder, Features._fields)
+        if self._format == 1:  # which left biotypes and coding sequences in the annotation
+            full = list_features(read_exons(self.folder / ANNOTATION), self.contigs, None)
+            genes, transcripts = (
+                own.join(more.drop(own.columns[1:]), on=own.columns[0], how="left", maintain_order="left")
+                for own, more in zip((genes, transcripts), full, strict=True)
+            )
+        return Features(genes, transcripts)
+
+    @cached_property
+    def introns(self) -> np.ndarray:
+        """Each annotated donor and acceptor pair once, in order."""
+        table = pl.DataFrame(introns_of(exons_of(self.models)), orient="row").unique()
+        return table.sort(pl.all()).to_numpy(order="c", writable=True)
+
+    @cached_property
+    def sites(self) -> tuple[np.ndarray, np.ndarray]:
+        """The annotated donors, and acceptors, in order."""
+        return self.introns[:, 0].copy(), np.sort(self.introns[:, 1])
 
 
 def _map_genome(folder: Path) -> np.ndarray:
@@ -50,27 +84,26 @@ class Reference(NamedTuple):
     renamed: dict[str, str]  # the genome's name for each annotated sequence that it calls otherwise
 
 
-def read_reference(fasta: Path, gtf: Path, folder: Path) -> Reference:
+def read_reference(fasta: Path, gtf: Path | None, folder: Path) -> Reference:
     """The packed genome is kept in `folder`."""
     exons = read_exons(gtf)
     contigs, genome = pack_genome(read_fasta(fasta), fasta, folder / _GENOME), _map_genome(folder)
     renamed = reconcile_names(exons["contig"].unique(maintain_order=True), contigs.names)
     exons = exons.with_columns(pl.col("contig").replace(renamed))
     features = list_features(exons, contigs, gtf)
-    models = Models(*(frozen(np.ascontiguousarray(array)) for array in build_models(exons, features, contigs, gtf)))
+    models = build_models(exons, features, contigs, gtf)
     check_splice_sites(genome, models, fasta, gtf)
     return Reference(contigs, genome, features, models, renamed)
 
 
-def write_index(fasta: Path, gtf: Path, folder: Path) -> Index:
+def write_index(fasta: Path, gtf: Path | None, folder: Path) -> Index:
     contigs, genome, features, models, renamed = read_reference(fasta, gtf, folder)
-    for name, array in (models._asdict() | build_seeds(genome, models)._asdict()).items():
-        np.save(folder / f"{name}.npy", array)
-    for name, table in features._asdict().items():
-        table.write_parquet(folder / f"{name}.parquet")
-    write_as_gtf(gtf, folder / ANNOTATION, renamed)
+    save(folder, models, build_seeds(genome, models), features)
+    (folder / ANNOTATION).touch()
+    if gtf:
+        write_as_gtf(gtf, folder / ANNOTATION, renamed)
     lengths = dict(zip(contigs.names, contigs.lengths.tolist(), strict=True))
-    sources = {"fasta": fingerprint(fasta), "gtf": fingerprint(gtf)}
+    sources = {"fasta": fingerprint(fasta), "gtf": gtf and fingerprint(gtf)}
     (folder / MANIFEST).write_text(
         json.dumps({"format": INDEX_FORMAT, **sources, "renamed": renamed, "contigs": lengths})
     )

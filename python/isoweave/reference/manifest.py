@@ -7,7 +7,7 @@ from typing import Any
 
 from isoweave.errors import InputError, reading
 
-INDEX_FORMAT = 1
+INDEX_FORMAT = 2
 MANIFEST = "isoweave-index.json"
 ANNOTATION = "annotation.gtf"
 

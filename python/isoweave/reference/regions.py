@@ -2,21 +2,9 @@
 
 import numpy as np
 
-from isoweave.jit import inner, kernel
+from isoweave.jit import kernel
 from isoweave.ragged import Ragged
-
-
-@inner
-def overlap(bounds: np.ndarray, other: np.ndarray) -> int:
-    """The bases that two rows of blocks share."""
-    bases = i = j = 0
-    while i < len(bounds) and j < len(other):
-        bases += max(0, min(bounds[i + 1], other[j + 1]) - max(bounds[i], other[j]))
-        if bounds[i + 1] < other[j + 1]:
-            i += 2
-        else:
-            j += 2
-    return bases
+from isoweave.reference.blocks import overlap
 
 
 @kernel

@@ -96,8 +96,8 @@ def _drop_repeats(buckets: np.ndarray, entries: np.ndarray) -> int:
 
 def build_seeds(genome: np.ndarray, models: Models) -> Seeds:
     starts, ends = np.sort(models.body_exons[::2]), np.sort(models.body_exons[1::2])
-    apart = starts[1:] > ends[:-1]
-    exons = np.column_stack([starts[np.append(True, apart)], ends[np.append(apart, True)]]).ravel()
+    apart = np.append(starts, np.inf) > np.append(-np.inf, ends)
+    exons = np.column_stack([starts[apart[:-1]], ends[apart[1:]]]).ravel()
     expected = np.diff(exons)[::2].sum() / 8 + np.diff(models.loci)[::2].sum() / 32
     slots = np.zeros((1 << int(np.clip(np.log2(expected + 1), 8, 26))) + 1, np.uint32)
     _scan(genome, models.loci, exons, slots, np.empty(0, np.int64))

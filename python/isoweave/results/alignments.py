@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from isoweave.align.cigar import as_text, realign
+from isoweave.catalogue.folder import Catalogue
 from isoweave.demux.layout import Layout
 from isoweave.demux.library import read_layout
 from isoweave.dna import spell
@@ -15,7 +16,7 @@ from isoweave.formats.bam import index_bam, join_pieces, sam_records, spell_tags
 from isoweave.formats.barcodes import BARCODE_SUFFIX
 from isoweave.ragged import Ragged
 from isoweave.reference.index import Index
-from isoweave.tables import between, column, files_in, read_table
+from isoweave.tables import between, column, files_in, read_table, with_columns, with_rows
 
 _RECORDS = 10_000  # turned into text at a time
 _REVERSE = 16  # SAM flag
@@ -34,19 +35,18 @@ def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: I
         )
         place = column(own, "place")
         fixed = [realign(calls.row(row), cigars.row(row), blocks.row(place[row]), index.genome)[0] for row in rows]
-        both = pa.chunked_array([*alignments["cigar"].chunks, pa.array(fixed, alignments["cigar"].type)])
-        source = np.arange(len(alignments))
-        source[rows] = len(alignments) + np.arange(len(rows))
-        alignments = alignments.drop_columns("cigar").append_column("cigar", both.take(source))
+        alignments = with_columns(alignments, cigar=with_rows(alignments["cigar"], rows, fixed))
     for name in "droplet", "umi", "gene":
         alignments = alignments.append_column(name, own[name])
     return alignments.select(sorted(alignments.column_names))
 
 
-def _sam(records: pa.Table, index: Index, layout: Layout, barcodes: np.ndarray, qualities: bool) -> pl.DataFrame:
+def _sam(
+    records: pa.Table, index: Index, genes: pl.DataFrame, layout: Layout, barcodes: np.ndarray, qualities: bool
+) -> pl.DataFrame:
     contig, start, _, minus = index.contigs.locate(column(records, "start"), column(records, "end"))
     gene = column(records, "gene")
-    genes = index.features.genes.select(pl.all().gather(pl.Series(gene).replace(-1, None)))
+    genes = genes.select(pl.all().gather(pl.Series(gene).replace(-1, None)))
     tags = {
         "CB": spell(barcodes[column(records, "droplet")], layout.barcode_length, BARCODE_SUFFIX),
         "CR": spell(column(records, "raw_barcode"), layout.barcode_length),
@@ -74,6 +74,7 @@ def write_bam_piece(
     alignments: Path,
     places: Path,
     counted: Path,
+    catalogue: Path,
     index: Path,
     library: Path,
     droplets: Path,
@@ -94,8 +95,9 @@ def write_bam_piece(
     ).combine_chunks()
     order = np.lexsort((column(records, "cdna"), column(records, "forward")))
     layout, barcodes = read_layout(library), column(read_table(droplets), "barcode")
+    genes = Catalogue(catalogue).features.genes
     tables = (
-        _sam(records.take(order[first : first + _RECORDS]), reference, layout, barcodes, bam == "reads")
+        _sam(records.take(order[first : first + _RECORDS]), reference, genes, layout, barcodes, bam == "reads")
         for first in range(0, len(order), _RECORDS)
     )
     contigs = dict(zip(reference.contigs.names, reference.contigs.lengths.tolist(), strict=True))

@@ -1,7 +1,7 @@
 """What became of every read: `reads.parquet`, and the part of `summary.json` that needs no reference."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,16 @@ from isoweave.ragged import run_offsets
 from isoweave.tables import column, files_in, notes, read_table
 
 STAMP = {"format": 1, "version": __version__}
-_FEW_VALUES = ["barcode", "gene_id", "transcript_ids.list.element", "class", "fate", *ARRAY_COLUMNS[2:]]
+_FEW_VALUES = [
+    "barcode",
+    "gene_id",
+    "transcript_ids.list.element",
+    "category",
+    "class",
+    "events",
+    "fate",
+    *ARRAY_COLUMNS[2:],
+]
 
 # Given a chunk's ledger and the number of its first cDNA: more columns, and the final fates.
 Judge = Callable[[pa.Table, int], tuple[dict[str, pa.Array], np.ndarray]]
@@ -31,7 +40,7 @@ def lookup(names: pa.Array, numbers: np.ndarray) -> pa.Array:
     return names.take(pa.array(numbers, mask=numbers < 0))
 
 
-def named(names: list[str], counts: np.ndarray) -> dict[str, int]:
+def named(names: Sequence[str], counts: np.ndarray) -> dict[str, int]:
     return dict(zip(names, counts.tolist(), strict=True))
 
 

@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 from scipy.sparse import csr_array, csr_matrix
 
+from isoweave.catalogue.folder import Catalogue
+from isoweave.catalogue.naming import Origin, origin_names
 from isoweave.demux.library import read_given, read_layout
 from isoweave.dna import spell
 from isoweave.errors import reconcile
@@ -16,7 +18,6 @@ from isoweave.fates import Fate
 from isoweave.formats.barcodes import BARCODE_SUFFIX
 from isoweave.formats.matrix_market import write_matrix
 from isoweave.quantify.matching import Kind
-from isoweave.reference.index import Index
 from isoweave.results.ledger import STAMP
 from isoweave.tables import column, files_in, gather, read_table
 
@@ -54,7 +55,7 @@ def _write_abundances(out: Path, genes: pl.DataFrame, transcripts: pl.DataFrame,
     totals = {name: layer.sum(axis=0) for name, layer in layers.items()}
     by_isoform = transcripts.select("transcript_id", "gene_id", count=totals["count"], tpm=0, unique=totals["unique"])
     counts = totals["spliced"] + totals["unspliced"]
-    by_gene = genes.with_columns(count=counts, tpm=0, spliced=totals["spliced"], unspliced=totals["unspliced"])
+    by_gene = genes[:, :2].with_columns(count=counts, tpm=0, spliced=totals["spliced"], unspliced=totals["unspliced"])
     out.mkdir(parents=True, exist_ok=True)
     for name, table in ("abundance", by_isoform), ("gene_abundance", by_gene):
         table = table.with_columns(tpm=(1e6 * pl.col("count") / pl.col("count").sum()).fill_nan(0))
@@ -76,9 +77,9 @@ def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.D
     return cells.with_columns(barcode=pl.Series(names)).drop("in_tissue", strict=False)
 
 
-def write_matrices(counted: Path, index: Path, library: Path, droplets: Path, out: Path) -> None:
+def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path, out: Path) -> None:
     """Write a sample's abundances and, unless it is bulk, its matrices and h5ad files."""
-    (genes, transcripts), listed = Index(index).features, read_table(droplets)
+    (genes, transcripts), listed = Catalogue(catalogue).features, read_table(droplets)
     by_gene, by_isoform, verdicts = (gather(files_in(counted / name)) for name in ("genes", "isoforms", "verdicts"))
     rows = np.flatnonzero(column(listed, "is_cell"))
     layers = {name: _matrix(by_gene, name, (len(listed), len(genes))) for name in ("spliced", "unspliced")}
@@ -92,17 +93,21 @@ def write_matrices(counted: Path, index: Path, library: Path, droplets: Path, ou
     in_cells = fate == Fate.COUNTED
     reconcile("Molecules in droplets", judged=np.count_nonzero(fate <= Fate.EMPTY_DROPLET), raw_genes=raw.sum())
     reconcile("Molecules in cells", judged=np.count_nonzero(in_cells), genes=raw[rows].sum())
-    known = np.count_nonzero(in_cells & (column(verdicts, "kind") == Kind.KNOWN_ISOFORM))
-    reconcile("Molecules of known isoforms", judged=known, isoforms=round(isoforms.sum()))
+    known = np.count_nonzero(in_cells & (column(verdicts, "kind") == Kind.ISOFORM))
+    reconcile("Molecules of isoforms", judged=known, isoforms=round(isoforms.sum()))
 
-    transcripts = transcripts.select("transcript_id").hstack(genes[transcripts["gene"]])
+    fused, origin = np.flatnonzero(genes["origin"] == Origin.FUSION), origin_names(pl.col("origin"))
+    genes = genes.select("gene_id", "gene_name", origin)
+    transcripts = transcripts.select("transcript_id", *genes[transcripts["gene"], :2], origin)
     _write_abundances(out, genes, transcripts, layers | {"count": isoforms, "unique": unique})
     if read_layout(library).barcode_length:
         cells = _describe_cells(listed, verdicts, library)
         names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))
         shown = np.flatnonzero((np.diff(raw.indptr) > 0) | column(listed, "is_cell"))
-        write_matrix(out / "raw_genes", raw[shown], cells["barcode"][shown], genes)
-        write_matrix(out / "genes", raw[rows], cells["barcode"][rows], genes)
+        write_matrix(out / "raw_genes", raw[shown], cells["barcode"][shown], genes[:, :2])
+        write_matrix(out / "genes", raw[rows], cells["barcode"][rows], genes[:, :2])
+        if len(fused):  # Scanpy and Seurat fail on a matrix with no features
+            write_matrix(out / "fusions", raw[rows][:, fused], cells["barcode"][rows], genes[fused, :2])
         write_matrix(out / "isoforms", isoforms.astype(np.float32), cells["barcode"][rows], names)
         _write_h5ad(out / "genes.h5ad", raw[rows], layers, cells[rows], genes)
         _write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells[rows], transcripts)

@@ -13,7 +13,7 @@ from isoweave.run.pool import Pool, Progress, together
 from isoweave.run.settings import (
     CHUNK_MB,
     MOST_BAM_PIECES,
-    SHARDS_PER_GENE_BLOCK,
+    SHARDS_PER_BLOCK,
     Bam,
     Export,
     Sample,
@@ -25,6 +25,7 @@ from isoweave.run.workspace import clear_results, publish, workspace
 Say = Callable[[str], None]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_WANTED = "known-fusions/pairs.arrow"
 
 
 class _SampleRun:
@@ -66,14 +67,26 @@ class _SampleRun:
         await together(self.run("collapse", shard=shard, bam=bam, **inputs) for shard in range(self.shards))
         shutil.rmtree(self.work / "routed", ignore_errors=True)
 
-    async def count(self, index: Path, corrections: Path, bam: Bam, out: Path) -> None:
-        run, common = self.run, self.common | {"index": index}
-        inputs = {"corrections": corrections, "index": index, "droplets": self.droplets, "out": self.work}
-        await together(run("match", path, molecules=path, **inputs) for path in self._files("molecules"))
+    async def count(self, index: Path, catalogue: Path, settings: Settings, out: Path) -> None:
+        run, common = self.run, self.common | {"catalogue": catalogue}
+        inputs = {"catalogue": catalogue, "index": index, "droplets": self.droplets, "out": self.work}
+        await together(
+            run(
+                "match",
+                path,
+                molecules=path,
+                chimeras=self.work / "chimeras" / path.name,
+                junction_tolerance=settings.junction_tolerance,
+                **inputs,
+            )
+            for path in self._files("molecules")
+        )
         await run("quantify", out=self.work / "counted", **self._folders("places", "options"), **common)
         common |= self._folders("counted")
+        matrices, common = run("matrices", out=out, **common), common | {"index": index}
         summary = run("summary", out=out, **self._folders("ledgers", "members"), **common)
-        await together([run("matrices", out=out, **common), self._write_bam(bam, common, out), summary])
+        fusions = [run("fusions", out=out, **self._folders("chimeras"), **common)] if settings.discover else []
+        await together([matrices, self._write_bam(settings.bam, common, out), summary, *fusions])
 
     async def _write_bam(self, bam: Bam, common: dict[str, Path], out: Path) -> None:
         if bam != Bam.NONE:
@@ -121,31 +134,69 @@ async def _find_cells(
     return await _survivors(runs, lambda run: run.find_cells(chunk_mb, shards), say)
 
 
+def _link_folders(sources: Iterable[Path], folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number, source in enumerate(sources):
+        (folder / str(number)).symlink_to(source)
+    return folder
+
+
+async def _build_catalogue(runs: list[_SampleRun], index: Path, settings: Settings, scratch: Path, pool: Pool) -> Path:
+    evidence, chimeras = (
+        _link_folders((run.work / name for run in runs), scratch / name) for name in ("evidence", "chimeras")
+    )
+    blocks, found, catalogue = (
+        1 + sum(run.shards for run in runs) // SHARDS_PER_BLOCK,
+        scratch / "discoveries",
+        scratch / "catalogue",
+    )
+    common = {"blocks": blocks, "index": index, "new": settings.discover}
+    await together(
+        pool.run(
+            "discover",
+            evidence=evidence,
+            block=block,
+            junction_tolerance=settings.junction_tolerance,
+            out=found,
+            **common,
+        )
+        for block in range(blocks)
+    )
+    wanted = settings.known_fusions and scratch / _WANTED
+    await pool.run("catalogue", discoveries=found, chimeras=chimeras, wanted=wanted, out=catalogue, **common)
+    return catalogue
+
+
 async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> list[str]:
     index, results = settings.index or scratch / "index", scratch / "results"
 
-    async def build_index() -> None:
+    async def prepare_reference() -> None:
         await asyncio.sleep(0.01)  # lets the inspections, which fail fast, go first
         if not settings.index:
             await pool.run(
                 "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.threads // 2), out=index
             )
+        if settings.known_fusions:
+            await pool.run("known-fusions", pairs=settings.known_fusions, index=index, out=scratch / _WANTED)
 
     runs, _ = await together(
-        [_find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards), build_index()]
+        [_find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards), prepare_reference()]
     )
     await together(run.collapse(index, settings.bam) for run in runs)
-    folders = {"attributions": scratch / "attributions", "corrections": scratch / "corrections"}
-    shutil.rmtree(folders["attributions"], ignore_errors=True)
-    for number, run in enumerate(runs):
-        shutil.copytree(run.work / "attributions", folders["attributions"] / str(number))
-    blocks = 1 + sum(run.shards for run in runs) // SHARDS_PER_GENE_BLOCK
-    await together(pool.run("correct", block=block, blocks=blocks, index=index, **folders) for block in range(blocks))
-    counted = _survivors(
-        runs, lambda run: run.count(index, folders["corrections"], settings.bam, results / run.name), say
-    )
-    runs, _ = await together([counted, pool.run("catalogue", index=index, out=results)])
-    return [run.name for run in runs]
+    catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
+
+    async def count_samples() -> list[str]:
+        counted = await _survivors(runs, lambda run: run.count(index, catalogue, settings, results / run.name), say)
+        if settings.discover:
+            await pool.run("combine", samples=results, out=results / "combined")
+        return [run.name for run in counted]
+
+    async def write_catalogue() -> None:
+        await asyncio.sleep(0.01)  # so that it runs beside `quantify`, which takes one core
+        await pool.run("transcripts", catalogue=catalogue, index=index, out=results)
+
+    return (await together([count_samples(), write_catalogue()]))[0]
 
 
 def _in_pool(
@@ -160,7 +211,7 @@ def _in_pool(
 
 def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]:
     """Returns the samples' folders. Nothing appears in `settings.outdir` until every sample is done."""
-    inputs = [path for path in (settings.fasta, settings.gtf) if path] + [
+    inputs = [path for path in (settings.fasta, settings.gtf, settings.known_fusions) if path] + [
         path for own in settings.samples for path in own.files()
     ]
     require_files(*inputs)
@@ -172,6 +223,8 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
         for name in {*names, *(sample.name for sample in settings.samples)}:
             if name not in names or (scratch / "results" / name / "summary.json").exists():  # not moved in already
                 clear_results(settings.outdir / name)
+        if not settings.discover:
+            (settings.outdir / "combined" / "fusions.tsv").unlink(missing_ok=True)
         publish(scratch / "results", settings.outdir)
     return [settings.outdir / name for name in names]
 

@@ -12,7 +12,8 @@ from isoweave.errors import InputError
 
 TABLES = "barcode_list", "cells", "positions", "groups"  # the files of barcodes that a sample may have
 CHUNK_MB = 48.0
-SHARDS_PER_GENE_BLOCK = 64
+JUNCTION_TOLERANCE, WIDEST_TOLERANCE = 9, 30  # bases; the first is IFDlong's
+SHARDS_PER_BLOCK = 16
 MOST_BAM_PIECES = 128
 
 
@@ -59,14 +60,21 @@ class Settings(BaseModel):
     gtf: Path | None = None
     index: Path | None = None
     bam: Bam = Bam.MOLECULES
+    discover: bool = True
+    known_fusions: Path | None = None
+    junction_tolerance: Annotated[int, Field(ge=0, le=WIDEST_TOLERANCE)] = JUNCTION_TOLERANCE
     threads: Annotated[int, Field(ge=1)] = Field(default_factory=available_cores)
     chunk_mb: Annotated[float, Field(gt=0)] = CHUNK_MB
     shards: Annotated[int, Field(ge=0)] = 0  # 0: as many as the data call for
 
     @model_validator(mode="after")
-    def _has_reference(self) -> Self:
-        if not self.index and not (self.fasta and self.gtf):
-            raise InputError("Give the genome and its annotation with --fasta and --gtf, or an index with --index.")
+    def _hangs_together(self) -> Self:
+        if not self.index and not self.fasta:
+            raise InputError("Give the genome with --fasta and its annotation with --gtf, or an index with --index.")
+        if not self.discover and not (self.index or self.gtf):
+            raise InputError("--no-discover counts only annotated isoforms. Give an annotation with --gtf.")
+        if not self.discover and self.known_fusions:
+            raise InputError("--no-discover does not look for fusions. Leave out either it or --known-fusions.")
         return self
 
 

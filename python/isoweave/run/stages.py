@@ -15,7 +15,9 @@ STAGES = {
     "call-cells": "demux.stages:call_cells",
     "route": "align.routing:route",
     "collapse": "molecules.stages:collapse",
-    "correct": "molecules.stages:correct",
+    "known-fusions": "catalogue.known:resolve_pairs",
+    "discover": "catalogue.discovery:discover",
+    "catalogue": "catalogue.stages:build_catalogue",
     "match": "quantify.stages:match",
     "quantify": "quantify.stages:quantify",
     "matrices": "results.matrices:write_matrices",
@@ -24,7 +26,9 @@ STAGES = {
     "summary": "results.summary:write_summary",
     "export": "results.cdnas:export",
     "export-join": "results.cdnas:join_export",
-    "catalogue": "results.catalogue:write_catalogue",
+    "fusions": "results.fusions:write_fusions",
+    "combine": "results.combined:combine",
+    "transcripts": "results.catalogue:write_catalogue",
 }
 _THREAD_POOLS = "POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM"
 

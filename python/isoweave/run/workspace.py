@@ -18,9 +18,11 @@ _RESULTS = (
     *(f"{name}.h5ad" for name in ("genes", "isoforms")),
     *(
         f"{name}/{part}.gz"
-        for name in ("genes", "isoforms", "raw_genes")
+        for name in ("genes", "isoforms", "raw_genes", "fusions")
         for part in ("matrix.mtx", "features.tsv", "barcodes.tsv")
     ),
+    *(f"fusions/{name}.tsv" for name in ("isoforms", "molecules", "rejected")),
+    "fusions.tsv",
     "abundance.tsv",
     "gene_abundance.tsv",
     "reads.parquet",

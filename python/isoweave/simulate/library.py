@@ -14,11 +14,13 @@ from isoweave.demux.layout import Layout, preset
 from isoweave.dna import CALL_LETTERS, spell, to_words
 from isoweave.errors import InputError
 from isoweave.formats.barcodes import BARCODE_SUFFIX
-from isoweave.ragged import Ragged
+from isoweave.ragged import Ragged, stacked
+from isoweave.reference.blocks import lengths_of
 from isoweave.reference.index import read_reference
-from isoweave.reference.models import Models
+from isoweave.reference.models import exons_of
 from isoweave.simulate.amplicons import amplicon, either_strand, without_barcode
-from isoweave.simulate.molecules import SHORTEST_TRANSCRIPT, Molecules, capture, cdna_of, transcript_lengths
+from isoweave.simulate.molecules import SHORTEST_TRANSCRIPT, Molecules, capture, cdna_of
+from isoweave.simulate.novelty import choose_fusions, choose_hidden, write_annotation
 from isoweave.simulate.reference import write_reference
 from isoweave.simulate.sequencer import sequence
 
@@ -33,19 +35,21 @@ class Recipe(NamedTuple):
     cells: int = 40
     genes: int = 60
     error_rate: float = 0.02
+    hide: float = 0.4
+    fusions: int = 4
     seed: int = 1
 
 
 class _Tube(NamedTuple):
     layout: Layout
     genome: np.ndarray
-    models: Models
+    exons: Ragged
     molecules: Molecules
     barcodes: np.ndarray  # codes, for each droplet
     umis: np.ndarray  # and for each molecule
 
     def cdna(self, molecule: int) -> np.ndarray:
-        return cdna_of(self.molecules, molecule, self.genome, self.models)
+        return cdna_of(self.molecules, molecule, self.genome, self.exons)
 
 
 def _copy(tube: _Tube, molecule: int, rng: np.random.Generator) -> np.ndarray:
@@ -93,42 +97,49 @@ def _write_reads(path: Path, tube: _Tube, error_rate: float, rng: np.random.Gene
 
 
 def simulate_library(outdir: Path, recipe: Recipe, fasta: Path | None = None, gtf: Path | None = None) -> None:
-    """Write `reads.fastq.gz` and `truth/`; and, unless they are given, `genome.fa` and `genes.gtf`."""
+    """Write `reads.fastq.gz`, `genes.gtf` and `truth/`; and, unless it is given, `genome.fa`."""
     layout, rng = preset(recipe.kit), np.random.default_rng(recipe.seed)
     if not layout.barcode_length:
         raise InputError(f"Kit {layout.name} has no barcodes. Choose a single-cell or spatial kit to simulate.")
     if bool(fasta) != bool(gtf):
         raise InputError("Give both --fasta and --gtf, or neither for a made-up genome.")
+    ours = (outdir / "truth" / "cells.tsv").exists()
+    for path in [outdir / "genes.gtf"] + [outdir / "genome.fa"] * (not fasta):
+        if path.exists() and (not ours or (gtf and path.samefile(gtf))):
+            raise InputError(f"{outdir} has a {path.name} that would be overwritten. Choose another folder.")
     (outdir / "truth").mkdir(parents=True, exist_ok=True)
-    if not (fasta and gtf):
-        fasta, gtf = outdir / "genome.fa", outdir / "genes.gtf"
-        if (fasta.exists() or gtf.exists()) and not (outdir / "truth" / "cells.tsv").exists():
-            raise InputError(f"{outdir} has a genome.fa or genes.gtf that would be overwritten. Choose another folder.")
-        write_reference(fasta, gtf, recipe.genes, rng)
     with tempfile.TemporaryDirectory(dir=outdir) as scratch:
-        _, genome, (genes, transcripts), models, _ = read_reference(fasta, gtf, Path(scratch))
-        if transcript_lengths(models).max() < SHORTEST_TRANSCRIPT:
+        if not (fasta and gtf):
+            fasta, gtf = outdir / "genome.fa", Path(scratch, "genes.gtf")
+            write_reference(fasta, gtf, recipe.genes, rng)
+        _, genome, (genes, transcripts), models, _ = reference = read_reference(fasta, gtf, Path(scratch))
+        if lengths_of(exons_of(models)).max() < SHORTEST_TRANSCRIPT:
             raise InputError(
                 f"{gtf} has no transcript of {SHORTEST_TRANSCRIPT} bases or more. Give a fuller annotation."
             )
         count = max(1, round(recipe.reads / _COPIES / (1 + _TSO_TSO - _CONCATEMERS)))
-        molecules, types = capture(genome, models, recipe.cells, count, rng)
+        write_annotation(gtf, reference, choose_hidden(models, recipe.hide, rng), outdir)
+        fused, fusions = choose_fusions(reference, recipe.fusions, rng)
+        exons = stacked(exons_of(models), Ragged.from_lists(fused))
+        molecules, types = capture(genome, models, exons, recipe.cells, count, rng)
         droplets = max(recipe.cells, molecules.droplet.max() + 1)
         barcodes = rng.integers(4, size=(droplets, layout.barcode_length), dtype=np.uint8)
         umis = rng.integers(4, size=(count, layout.umi_length), dtype=np.uint8)
-        tube = _Tube(layout, genome, models, molecules, barcodes, umis)
+        tube = _Tube(layout, genome, exons, molecules, barcodes, umis)
         reads = _write_reads(outdir / "reads.fastq.gz", tube, recipe.error_rate, rng)
     names = pl.Series(spell(to_words(barcodes), layout.barcode_length, BARCODE_SUFFIX))
-    sources = transcripts[models.transcript[molecules.model]]
-    truth = sources.select(
+    sources = transcripts.select("transcript_id", gene_id=genes["gene_id"][transcripts["gene"]])[models.transcript]
+    pairs = pl.format("{}::{}", "left_gene", "right_gene")
+    truth = pl.concat([sources, fusions.select(transcript_id=pairs, gene_id=pairs)])[molecules.model].select(
         barcode=names[molecules.droplet],
         umi=pl.Series(spell(to_words(umis), layout.umi_length)),
-        gene_id=genes["gene_id"][sources["gene"]],
+        gene_id="gene_id",
         transcript_id=pl.when(pl.Series(molecules.mature)).then("transcript_id"),
     )
     tables = {
         "reads": reads.select("read").hstack(truth[reads["molecule"]]),
         "molecules": truth,
+        "fusions": fusions,
         "cells": pl.DataFrame({"barcode": names[: recipe.cells], "cell_type": types + 1}),
     }
     for name, table in tables.items():

@@ -5,6 +5,10 @@ from pathlib import Path
 import polars as pl
 from scipy.io import mmread
 
+from isoweave.formats.annotation import read_exons
+
+_FINDABLE = 5  # molecules, with which an isoform or fusion counts as missed if it is not found
+
 
 def _table(path: Path, header: bool = True) -> pl.DataFrame:
     return pl.read_csv(path.read_bytes(), separator="\t", has_header=header, infer_schema=False)
@@ -33,6 +37,40 @@ def _shared(true: pl.DataFrame, found: pl.DataFrame) -> float:
     return float(expected.clip(upper_bound=observed).sum())
 
 
+def intron_chains(gtf: Path) -> pl.DataFrame:
+    """Each spliced transcript's introns, as text."""
+    exons = read_exons(gtf).sort("start").group_by("transcript_id", "contig", "strand")
+    sites = pl.format("{}-{}", pl.col("end").head(pl.len() - 1), pl.col("start").tail(pl.len() - 1)).str.join(",")
+    table = exons.agg(chain=sites).filter(pl.col("chain") != "")
+    return table.select("transcript_id", chain=pl.concat_str("contig", "strand", "chain"))
+
+
+def _retrieval(name: str, found: set, real: set, findable: set) -> dict[str, float]:
+    precision = len(found & real) / len(found) if found else 1.0
+    return {
+        f"{name}_precision": precision,
+        f"{name}_recall": len(found & findable) / len(findable) if findable else 1.0,
+    }
+
+
+def _discoveries(library: Path, results: Path, mature: pl.DataFrame) -> tuple[dict[str, float], dict[str, str]]:
+    """The scores, and the true name of each new isoform and fusion that is right."""
+    true, given, listed = map(
+        intron_chains, (library / "truth" / "genes.gtf", library / "genes.gtf", results.parent / "catalogue.gtf")
+    )
+    hidden, new = true.join(given, on="chain", how="anti"), listed.join(given, on="chain", how="anti")
+    findable = mature.group_by("transcript_id").len().filter(pl.col("len") >= _FINDABLE)
+    chains = (set(table["chain"]) for table in (new, hidden, hidden.join(findable, on="transcript_id")))
+    fusions, called = _table(library / "truth" / "fusions.tsv"), _table(results / "fusions.tsv")
+    pair = pl.format("{}::{}", "left_gene", "right_gene")
+    common = fusions.filter(pair.is_in(findable["transcript_id"].implode()))
+    joins = (set(table[fusions.columns].rows()) for table in (called, fusions, common))
+    names = dict(new.join(hidden, on="chain").select("transcript_id", "transcript_id_right").rows())
+    fused = _table(results / "fusions" / "isoforms.tsv").join(called.select("fusion_id", pair=pair), on="fusion_id")
+    names |= dict(fused.select("transcript_id", "pair").rows()) | dict(fused.select("fusion_id", "pair").rows())
+    return _retrieval("new_isoform", *chains) | _retrieval("fusion", *joins), names
+
+
 def score_sample(library: Path, results: Path) -> dict[str, float]:
     """An error is the sum of absolute differences from the true counts of the true cells, as a share of their total."""
     cells = _table(library / "truth" / "cells.tsv")
@@ -48,14 +86,16 @@ def score_sample(library: Path, results: Path) -> dict[str, float]:
     called = _table(results / "genes" / "barcodes.tsv.gz", False).to_series()
     reads_of_cells, molecules = reads.join(cells, on="barcode"), molecules.join(cells, on="barcode")
     mature = molecules.drop_nulls("transcript_id")
-    isoforms = read_counts(results / "isoforms", "transcript_id").join(cells, on="barcode")
+    scores, names = _discoveries(library, results, mature)
+    genes, isoforms = (
+        read_counts(results / folder, key).with_columns(pl.col(key).replace(names)).join(cells, on="barcode")
+        for folder, key in (("genes", "gene_id"), ("isoforms", "transcript_id"))
+    )
     return {
         "barcode_precision": _shared(reads, found) / len(found),
         "barcode_recall": _shared(reads_of_cells, found) / len(reads_of_cells),
         "cell_f1": 2 * len(set(called) & set(cells["barcode"])) / (len(called) + len(cells)),
-        "gene_error": _error(
-            molecules, read_counts(results / "genes", "gene_id").join(cells, on="barcode"), "barcode", "gene_id"
-        ),
+        "gene_error": _error(molecules, genes, "barcode", "gene_id"),
         "isoform_error": _error(mature, isoforms, "barcode", "transcript_id"),
         "cell_type_isoform_error": _error(mature, isoforms, "cell_type", "transcript_id"),
-    }
+    } | scores

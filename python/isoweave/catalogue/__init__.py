@@ -1,0 +1,1 @@
+"""From the molecules of all samples to one catalogue of isoforms and fusions."""

@@ -1,0 +1,61 @@
+"""The stage that joins the blocks' new isoforms with the annotation, and calls the fusions of all samples."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from isoweave.catalogue.folder import Fusions
+from isoweave.catalogue.fusions import build_fusions, list_fused
+from isoweave.catalogue.joins import call_joins
+from isoweave.catalogue.known import PAIRS
+from isoweave.catalogue.naming import Origin, add_isoforms, extended
+from isoweave.catalogue.partners import Partners
+from isoweave.errors import reconcile
+from isoweave.molecules.misalignment import Corrections
+from isoweave.reference.index import Index, save
+from isoweave.tables import gather, notes, read_table
+
+
+def _gather_chimeras(paths: list[Path]) -> pl.DataFrame:
+    """With their `sample` and its `depth`, and a `molecule` number that no other shard has."""
+    tables, depths = [read_table(path) for path in paths], Counter[str]()
+    for table in tables:
+        depths[notes(table)["sample"]] += notes(table)["molecules"]
+    return pl.concat(
+        pl.DataFrame(table).with_columns(
+            molecule=pl.col("molecule") + (number << 32),
+            sample=pl.lit(sample := notes(table)["sample"]),
+            depth=pl.lit(depths[sample], pl.Int64),
+        )
+        for number, table in enumerate(tables)
+    )
+
+
+def build_catalogue(
+    discoveries: Path, blocks: int, chimeras: Path, index: Path, new: bool, out: Path, wanted: Path | None = None
+) -> None:
+    """Write the catalogue folder; without `new`, it has no fusions. `chimeras` has, two folders down, every shard's."""
+    reference, folders = Index(index), sorted(discoveries.iterdir())
+    reconcile("Blocks", planned=blocks, found=len(folders))
+    isoforms, *runs = (
+        pl.DataFrame(gather(folder / f"{name}.arrow" for folder in folders))
+        for name in ("isoforms", *Corrections._fields)
+    )
+    corrections = Corrections(*(np.array(table.to_numpy(order="c")) for table in runs))
+    features, models = add_isoforms(isoforms, reference)
+
+    seen = _gather_chimeras(sorted(chimeras.glob("*/*.arrow")))[: None if new else 0]
+    pairs = pl.DataFrame(read_table(wanted)) if wanted else pl.DataFrame(schema=PAIRS)
+    joins, sightings = call_joins(seen, Partners(features, models, reference.contigs, reference.genome), pairs)
+    fused = list_fused(seen, joins, sightings, corrections)
+    added, members, variants = build_fusions(fused, joins, features, models, reference.contigs, reference.genome)
+    out.mkdir(parents=True, exist_ok=True)
+    save(
+        out,
+        models,
+        corrections,
+        extended(features, added, Origin.FUSION),
+        Fusions(joins, sightings, members, variants, pairs),
+    )
