@@ -1,6 +1,7 @@
 """The kernels that discovery rests on, each against a slow twin."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from isoweave.align.trimming import best_stretch, edits_along, keep_stretch
 from isoweave.catalogue.classes import CLASS_NAMES, classify, name_events
 from isoweave.catalogue.junctions import find_shadows, judge_junctions
 from isoweave.catalogue.proteins import Source, find_frames, in_mitochondria, keeps_frame, longest_frame, translate
+from isoweave.catalogue.spliced import find_spliced
 from isoweave.dna import encode
 from isoweave.graphs import best_of, near_pairs
 from isoweave.molecules.evidence import FLANK, clean_junctions
@@ -281,3 +283,16 @@ def test_a_join_keeps_the_frame_if_both_partners_code_in_step():
         False,
         True,
     ]
+
+
+def test_a_tangled_locus_gives_few_isoforms(index):
+    """Twenty thousand ways through forty cassette exons, beside one common isoform."""
+    rng, exons = np.random.default_rng(0), 20_000 + 1000 * np.arange(42)[:, None] + [0, 100]
+    kept = np.pad(rng.random((20_000, 40)) < 0.5, ((1, 0), (1, 1)), constant_values=True)
+    blocks, molecules = [exons[row].ravel().tolist() for row in kept], np.append(20_000, np.ones(20_000, int))
+    junctions = Counter()
+    for bounds, count in zip(blocks, molecules.tolist(), strict=True):
+        junctions.update(dict.fromkeys(zip(bounds[1:-1:2], bounds[2::2], strict=True), count))
+    facts = {"start": exons[0, 0], "end": exons[-1, 1], "start_seen": True, "end_seen": True, "known": False}
+    structures = pl.DataFrame({"blocks": blocks, "molecules": molecules}).with_columns(**facts)
+    assert find_spliced(structures, junctions, set(), index.models, 1e-3) == [(tuple(blocks[0]), 20_000, 20_000, False, False)]

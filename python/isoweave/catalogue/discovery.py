@@ -64,7 +64,7 @@ def _describe(structures: pl.DataFrame, corrections: Corrections, index: Index) 
         poly_a_at(ends, index.genome)[0] & ~annotated & ~(signals_before(ends, index.genome) & (blocks.lengths() > 2))
     )
     new, known = _are_new(blocks, index)
-    facts = {"blocks": pl.Series(blocks.to_list()), "end": ends, "known": known}
+    facts = {"blocks": pl.Series(blocks.to_list()), "end": pl.Series(ends), "known": pl.Series(known)}
     return structures.with_columns(pl.col("end_seen") & pl.Series(~primed), **facts).filter(new)
 
 

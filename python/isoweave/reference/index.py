@@ -1,7 +1,7 @@
 """The index folder: what isoweave works out once from a genome and its annotation. Workers map its arrays."""
 
 import json
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Index:
     def __init__(self, folder: Path):
         self.folder = folder
         manifest = read_manifest(folder)
-        self._format = manifest["format"]
+        self._format, self._made = manifest["format"], (folder / MANIFEST).stat().st_mtime_ns
         self.contigs = lay_out(list(manifest["contigs"]), list(manifest["contigs"].values()))
         self.renamed: dict[str, str] = manifest["renamed"]
         self.genome = _map_genome(folder)
@@ -63,13 +63,20 @@ class Index:
     @cached_property
     def introns(self) -> np.ndarray:
         """Each annotated donor and acceptor pair once, in order."""
-        table = pl.DataFrame(introns_of(exons_of(self.models)), orient="row").unique()
-        return table.sort(pl.all()).to_numpy(order="c", writable=True)
+        return _splicing(self.folder, self._made)[0]
 
     @cached_property
     def sites(self) -> tuple[np.ndarray, np.ndarray]:
         """The annotated donors, and acceptors, in order."""
-        return self.introns[:, 0].copy(), np.sort(self.introns[:, 1])
+        return _splicing(self.folder, self._made)[1]
+
+
+@lru_cache(maxsize=1)
+def _splicing(folder: Path, _made: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Worked out once in a worker, for all its tasks."""
+    table = pl.DataFrame(introns_of(exons_of(Index(folder).models)), orient="row").unique()
+    introns = table.sort(pl.all()).to_numpy(order="c", writable=True)
+    return introns, (introns[:, 0].copy(), np.sort(introns[:, 1]))
 
 
 def _map_genome(folder: Path) -> np.ndarray:
