@@ -119,7 +119,7 @@ def test_ends_tell_an_isoform_from_a_longer_one_that_contains_it(reach):
     length, bases = lengths[options.values], bases[options.owners()]
     yes, zero = np.ones(len(length), bool), np.zeros(len(length), int)
     ends = Ends(yes, length - bases, zero, length, zero + 500, bases, ~yes, zero, yes, yes)
-    posterior = estimate(options, likelihoods(ends, learn_ends(ends, options)), np.zeros(40))
+    posterior = estimate(options, likelihoods(ends, learn_ends(ends, options))[0], np.zeros(40))
     assert posterior[options.values % 2 == 0].sum() / 6000 == pytest.approx(0.3, abs=0.04)
 
 

@@ -37,6 +37,13 @@ def segments(read, kit="10x-3p-v3"):
     return [row | {"cdna": CALL_LETTERS[list(row["calls"])].tobytes().decode()} for row in found]
 
 
+def test_an_adapters_look_alike_in_a_transcript_does_not_cut_a_bulk_read():
+    cdna = CDNA[:60] + "TTTCCTGCTGCTGACTCTATTGCTGGG" + CDNA[60:]
+    read = JUNK + "TTTCTGTTGGTGCTGATATTGCTGGG" + cdna + "A" * 25 + "GAAGATAGAGCGACAGGCAAGT"
+    for strand in read, flipped(read):
+        assert [row["cdna"] for row in segments(strand, "ont-pcs109")] == [cdna]
+
+
 @given(st.integers(0, 10_000), st.integers(0, 12), st.sampled_from([0.0, 0.1, 0.5]))
 def test_viterbi_finds_the_best_path(seed, shift, rate):
     profile, band = hmm.head_profile(preset("10x-3p-v2")), 9

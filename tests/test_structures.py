@@ -295,4 +295,6 @@ def test_a_tangled_locus_gives_few_isoforms(index):
         junctions.update(dict.fromkeys(zip(bounds[1:-1:2], bounds[2::2], strict=True), count))
     facts = {"start": exons[0, 0], "end": exons[-1, 1], "start_seen": True, "end_seen": True, "known": False}
     structures = pl.DataFrame({"blocks": blocks, "molecules": molecules}).with_columns(**facts)
-    assert find_spliced(structures, junctions, set(), index.models, 1e-3) == [(tuple(blocks[0]), 20_000, 20_000, False, False)]
+    assert find_spliced(structures, junctions, set(), index.models, 1e-3) == [
+        (tuple(blocks[0]), 20_000, 20_000, False, False)
+    ]

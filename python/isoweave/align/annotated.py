@@ -34,6 +34,9 @@ class Tolerance(NamedTuple):
     confident_mismatches: float
 
 
+ANYTHING = Tolerance(1e9, 1e9)
+
+
 class Fit(NamedTuple):
     start: int
     score: int
@@ -237,7 +240,7 @@ def _align(
 
 def calibrate(probe: Ragged, index: Index) -> Tolerance:
     """Learn from a sample of reads how far their qualities can be believed."""
-    table, _ = _align(probe, index.genome, index.models, index.seeds, Tolerance(1e9, 1e9))
+    table, _ = _align(probe, index.genome, index.models, index.seeds, ANYTHING)
     if len(table) < 30:
         return Tolerance(1.0, 0.05)
     edits, mismatches, predicted = table[:, 4:].T

@@ -81,6 +81,12 @@ def _find_isoforms(
     return sorted(found + find_unspliced(structures.filter(~has_introns), genes, index.genome))
 
 
+def _write(folder: Path, found: list[Isoform], corrections: Corrections) -> None:
+    write_table(folder / "isoforms.arrow", pa.Table.from_pylist([isoform._asdict() for isoform in found], ISOFORMS))
+    for name, runs in corrections._asdict().items():
+        write_table(folder / f"{name}.arrow", pa.table(list(runs.T), SEEN + MEANT))
+
+
 def discover(
     evidence: Path, block: int, blocks: int, index: Path, junction_tolerance: int, new: bool, out: Path
 ) -> None:
@@ -89,6 +95,9 @@ def discover(
     `evidence` has, two folders down, that of every shard. Writes a numbered folder in `out`.
     """
     reference, shards = Index(index), sorted(evidence.glob("*/*"))
+    if not shards:  # no sample has long reads
+        _write(numbered(out, block).with_suffix(""), [], Corrections(*np.empty((2, 0, len(SEEN + MEANT)), np.int64)))
+        return
     stretch, totals = _stretch(reference.contigs, block, blocks), Counter[str]()
     for shard in shards:
         totals.update(notes(read_table(shard / "junctions.arrow")))
@@ -107,7 +116,4 @@ def discover(
         chains = _gather(shards, "chains", "donor", *stretch, "molecules")
         hazard = (totals["molecules"] + 1) / (totals["bases"] + 1000)
         found = _find_isoforms(structures, chains, junctions, hazard, reference)
-    folder = numbered(out, block).with_suffix("")
-    write_table(folder / "isoforms.arrow", pa.Table.from_pylist([isoform._asdict() for isoform in found], ISOFORMS))
-    for name, runs in corrections._asdict().items():
-        write_table(folder / f"{name}.arrow", pa.table(list(runs.T), SEEN + MEANT))
+    _write(numbered(out, block).with_suffix(""), found, corrections)

@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from isoweave.molecules.misalignment import Corrections
-from isoweave.ragged import Ragged
+from isoweave.ragged import Ragged, stacked
+from isoweave.reference.blocks import lengths_of
 from isoweave.reference.index import load_tables, map_arrays
 from isoweave.reference.models import Features, Models, exons_of
+from isoweave.reference.seeds import Seeds
 
 
 class Fusions(NamedTuple):
@@ -30,11 +32,30 @@ class Catalogue:
     def __init__(self, folder: Path):
         self.folder = folder
         self.models = Models(*map_arrays(folder, Models._fields))
+        self.seeds = Seeds(*map_arrays(folder, Seeds._fields))  # of the new isoforms' exons
 
     def exons_of(self, transcripts: np.ndarray) -> Ragged:
         """At the first place of each."""
         listed, firsts = np.unique(self.models.transcript, return_index=True)
         return exons_of(self.models).take(firsts[listed.searchsorted(transcripts)])
+
+    @cached_property
+    def structures(self) -> tuple[np.ndarray, Ragged]:
+        """The transcripts that have a place in the genome, and the exons of each."""
+        rows, fusions = np.unique(self.models.transcript), self.fusions.isoforms
+        joined = Ragged.from_lists([np.concatenate(segments) for segments in fusions["segments"].to_list()])
+        return np.append(rows, fusions["transcript"]), stacked(self.exons_of(rows), joined)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Of each transcript; 0 if it has no place."""
+        rows, exons = self.structures
+        return np.bincount(rows, lengths_of(exons), len(self.features.transcripts)).astype(np.int64)
+
+    def plain_exposure(self, fragment: float) -> np.ndarray:
+        """The places in each transcript for a fragment of this length. Short reads are not mapped to fusions."""
+        has_model = np.bincount(self.models.transcript, minlength=len(self.lengths)) > 0
+        return np.maximum(self.lengths - fragment + 1, 1) * has_model
 
     @cached_property
     def corrections(self) -> Corrections:

@@ -22,6 +22,7 @@ _MOST_CHAINS = 300  # through one junction. Of a tangled locus, the best-support
 _ANNOTATED_END = 100  # bases within which an end is the annotated one
 _SURE, _POSSIBLE = 1e-3, 0.25  # chances of a pile of ends by truncation alone
 _LEAST_PILE = 3
+_LEAST_REACH = 12  # bases into a terminal exon, in some molecule. Fewer may be of another exon.
 _DOMINANT = 4  # times the molecules that go on, for a piece of a longer new chain to be an isoform too
 _LEAST_TO_COMPLETE = 4
 
@@ -137,6 +138,8 @@ class _Builder:
         """Its bounds beyond its outermost splice site: an end, a known path, or none if it cannot be told."""
         site, pile = side * chain.sites[-1 if side > 0 else 0], self._pile(chain, side)
         end = pile.end if pile else int(chain.outer_ends(side, seen_only=False)[-1])
+        if chain.outer_ends(side, seen_only=False)[-1] - site < _LEAST_REACH:
+            return ()
         ways = self.paths.ways(site, end, side)
         nearest = min(ways.ends, key=lambda known: abs(known - end), default=None)
         if nearest is not None and abs(nearest - end) <= _ANNOTATED_END:

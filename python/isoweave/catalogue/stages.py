@@ -13,23 +13,27 @@ from isoweave.catalogue.known import PAIRS
 from isoweave.catalogue.naming import Origin, add_isoforms, extended
 from isoweave.catalogue.partners import Partners
 from isoweave.errors import reconcile
+from isoweave.molecules.chimeras import CHIMERAS
 from isoweave.molecules.misalignment import Corrections
+from isoweave.ragged import Ragged
 from isoweave.reference.index import Index, save
+from isoweave.reference.seeds import build_seeds
 from isoweave.tables import gather, notes, read_table
 
 
 def _gather_chimeras(paths: list[Path]) -> pl.DataFrame:
     """With their `sample` and its `depth`, and a `molecule` number that no other shard has."""
-    tables, depths = [read_table(path) for path in paths], Counter[str]()
+    tables, depths = list(map(read_table, paths)), Counter[str]()
     for table in tables:
         depths[notes(table)["sample"]] += notes(table)["molecules"]
+    shards = [(table, notes(table)["sample"]) for table in tables] or [(CHIMERAS.empty_table(), "")]
     return pl.concat(
         pl.DataFrame(table).with_columns(
             molecule=pl.col("molecule") + (number << 32),
-            sample=pl.lit(sample := notes(table)["sample"]),
+            sample=pl.lit(sample),
             depth=pl.lit(depths[sample], pl.Int64),
         )
-        for number, table in enumerate(tables)
+        for number, (table, sample) in enumerate(shards)
     )
 
 
@@ -52,6 +56,7 @@ def build_catalogue(
     fused = list_fused(seen, joins, sightings, corrections)
     added, members, variants = build_fusions(fused, joins, features, models, reference.contigs, reference.genome)
     out.mkdir(parents=True, exist_ok=True)
+    save(out, build_seeds(reference.genome, Ragged.from_arrow(isoforms["exons"].to_arrow()).flat()))
     save(
         out,
         models,

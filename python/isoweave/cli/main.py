@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from isoweave import __version__
+from isoweave.defaults import EQUAL, READ_LENGTH
 from isoweave.errors import InputError
 from isoweave.run.settings import (
     CHUNK_MB,
@@ -55,11 +56,12 @@ def _options(
 def _report(folders: list[Path]) -> None:
     for folder in folders:
         found = json.loads((folder / "summary.json").read_bytes())
-        counts = "".join(f"{found[name]:,} {name}, " for name in ("cells", "molecules") if name in found)
-        used = next(iter(found["read_fates"].values()))
-        typer.echo(
-            f"{found['sample']}: {found['kit']}, {counts}{used:,} of {found['reads']:,} reads used. Results: {folder}"
-        )
+        facts = [found["kit"], *(f"{found[name]:,} {name}" for name in ("cells", "molecules") if name in found)]
+        if "reads" in found:
+            facts.append(f"{next(iter(found['read_fates'].values())):,} of {found['reads']:,} reads used")
+        if short := found.get("short_reads"):
+            facts.append(f"{short['mapped']:,} of {short['fragments']:,} short fragments used")
+        typer.echo(f"{found['sample']}: {', '.join(facts)}. Results: {folder}")
     if renamed := list(found.get("renamed_sequences", {}).items()):
         note = "Note: {} annotated sequences were matched to the genome's names, such as {} to {}."
         typer.echo(note.format(len(renamed), *renamed[0]), err=True)
@@ -84,6 +86,11 @@ def run(
     fasta: Annotated[Path | None, typer.Option(help=_FASTA)] = None,
     gtf: Annotation = None,
     index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,
+    short_1: Annotated[
+        list[Path] | None, typer.Option(help="Its short reads or first mates. Repeat it for each lane.")
+    ] = None,
+    short_2: Annotated[list[Path] | None, typer.Option(help="Their second mates.")] = None,
+    short_bam: Annotated[list[Path] | None, typer.Option(help="Its short reads, as BAM.")] = None,
     kit: Kit = None,
     barcode_list: BarcodeList = None,
     cells: Cells = None,
@@ -95,17 +102,25 @@ def run(
     junction_tolerance: Annotated[
         int, typer.Option(min=0, max=WIDEST_TOLERANCE, help="Bases by which a misread splice site is put right.")
     ] = JUNCTION_TOLERANCE,
+    hybrid_weights: Annotated[
+        str, typer.Option(help="Of long and short reads: equal, learned, or a model's file.")
+    ] = EQUAL,
+    contrast: Annotated[
+        list[str] | None, typer.Option(help="Conditions to compare, as A:B.", show_default="every pair")
+    ] = None,
     threads: Threads = None,
     chunk_mb: Annotated[float, typer.Option(min=0.01, max=2000, help="FASTQ text in one task.")] = CHUNK_MB,
     shards: Annotated[int, typer.Option(min=0, max=4096, help="Groups of cells; 0 follows the data.")] = 0,
 ) -> None:
     """Find and count genes, isoforms and fusions, per cell or in bulk, from raw long reads."""
-    from isoweave.run.sheet import list_samples
+    from isoweave.run.sheet import list_samples, split_contrasts
 
     tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
-    samples = list_samples(sheet, reads or [], kit, sheet.parent if sheet else Path(), **tables)
+    files = {"reads": reads, "short_1": short_1, "short_2": short_2, "short_bam": short_bam}
+    samples = list_samples(sheet, files, sheet.parent if sheet else Path(), kit=kit, **tables)
     work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
     work |= {"discover": discover, "known_fusions": known_fusions, "junction_tolerance": junction_tolerance}
+    work |= {"hybrid_weights": hybrid_weights, "contrasts": split_contrasts(contrast)}
     _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
 
 
@@ -125,7 +140,9 @@ def demux(
     from isoweave.run.local import run_demux
     from isoweave.run.sheet import list_samples
 
-    (sample,) = list_samples(None, reads, kit, Path(), barcode_list=barcode_list, cells=cells, positions=positions)
+    (sample,) = list_samples(
+        None, {"reads": reads}, Path(), kit=kit, barcode_list=barcode_list, cells=cells, positions=positions
+    )
     with show_progress() as (progress, say):
         folders = run_demux(sample, outdir, form, threads or available_cores(), progress, say)
     _report(folders)
@@ -143,6 +160,21 @@ def index(
     typer.echo("Indexing. A human genome takes a few minutes.", err=True)
     run_stage("index", {"fasta": fasta, "gtf": gtf, "threads": threads or available_cores(), "out": outdir})
     typer.echo(f"Index: {outdir}")
+
+
+@app.command()
+def kvalue(
+    gtf: Annotated[Path, typer.Option(help="An annotation, as GTF or GFF3, plain or compressed.")],
+    output: Annotated[Path, typer.Option(help="The table to write.")],
+    read_length: Annotated[
+        int, typer.Option(min=3, help="Of the reads that are to tell isoforms apart.")
+    ] = READ_LENGTH,
+) -> None:
+    """Say for each gene how hard its isoforms are to tell apart with reads of some length."""
+    from isoweave.reference.kvalues import write_k_values
+
+    require_files(gtf)
+    write_k_values(gtf, output, read_length)
 
 
 @app.command()

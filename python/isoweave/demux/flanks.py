@@ -182,8 +182,14 @@ def find_flanks(read: np.ndarray, model: Model, work: Workspace) -> list[Flank]:
                 found.insert(slot, flank)
     flanks = found[:1]
     for flank in found[1:]:
+        # A faint adapter on the inner side of a plainer one of its kind is a look-alike in the transcript, unless it
+        # may bring a barcode of its own.
+        inner, outer = (flank, flanks[-1]) if flank.opens else (flanks[-1], flank)
+        again = flank.kind == flanks[-1].kind and flank.opens == flanks[-1].opens and not model.fields[3]
+        if again and inner.score < min(_PLAIN, outer.score):
+            flanks[-1] = outer
         # Flanks that face each other may share a poly(A) tail, as in an adapter dimer.
-        if flanks[-1].right - flank.left < 10 or (flanks[-1].opens and not flank.opens):
+        elif flanks[-1].right - flank.left < 10 or (flanks[-1].opens and not flank.opens):
             flanks.append(flank)
         elif flank.score > flanks[-1].score:
             flanks[-1] = flank

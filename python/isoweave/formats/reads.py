@@ -24,6 +24,7 @@ _FROM_BAM = pa.schema(
     {"barcode": pa.large_string(), "umi": pa.large_string()}
     | dict(zip(ALIGNMENT_COLUMNS, (pa.large_string(), pa.int64(), pa.bool_(), pa.large_string()), strict=True))
 )
+_NOT_PRIMARY = pysam.FSECONDARY | pysam.FSUPPLEMENTARY
 _BARCODE_TAGS, _UMI_TAGS = ("CB", "XC"), ("UB", "XM", "UR")  # corrected ones first
 
 Record = tuple[Any, ...]  # name, bases, and qualities as FASTQ has them; from BAM, the fields of _FROM_BAM too
@@ -35,24 +36,27 @@ def _fasta_records(path: Path) -> Iterator[Record]:
             yield record.id, record.sequence, None
 
 
-def _bam_records(path: Path) -> Iterator[Record]:
-    """Each read once, as it was sequenced."""
+def primary_records(path: Path) -> Iterator[pysam.AlignedSegment]:
     pysam.set_verbosity(0)
     with reading(path), pysam.AlignmentFile(str(path), check_sq=False) as bam:
-        for record in bam.fetch(until_eof=True):
-            if not (record.is_secondary or record.is_supplementary):
-                qualities = record.query_qualities_str
-                forward = qualities[::-1] if qualities and record.is_reverse else qualities
-                tags = (
-                    next((str(record.get_tag(n)) for n in names if record.has_tag(n)), None)
-                    for names in (_BARCODE_TAGS, _UMI_TAGS)
-                )
-                place: Record = (record.reference_name, record.reference_start, record.is_reverse, record.cigarstring)
-                place = (None,) * 4 if record.is_unmapped else place
-                yield record.query_name or "", record.get_forward_sequence() or "", forward, *tags, *place
+        yield from (record for record in bam.fetch(until_eof=True) if not record.flag & _NOT_PRIMARY)
 
 
-def _as_table(records: list[Record], path: Path, earlier: int) -> pa.Table:
+def _bam_records(path: Path) -> Iterator[Record]:
+    """Each read once, as it was sequenced."""
+    for record in primary_records(path):
+        qualities = record.query_qualities_str
+        forward = qualities[::-1] if qualities and record.is_reverse else qualities
+        tags = (
+            next((str(record.get_tag(n)) for n in names if record.has_tag(n)), None)
+            for names in (_BARCODE_TAGS, _UMI_TAGS)
+        )
+        place: Record = (record.reference_name, record.reference_start, record.is_reverse, record.cigarstring)
+        place = (None,) * 4 if record.is_unmapped else place
+        yield record.query_name or "", record.get_forward_sequence() or "", forward, *tags, *place
+
+
+def as_table(records: list[Record], path: Path, earlier: int) -> pa.Table:
     names, bases, qualities, *more = zip(*records, strict=True)
     filled = (given or _ASSUMED_QUALITY * len(own) for own, given in zip(bases, qualities, strict=True))
     letters, scores = (
@@ -73,10 +77,10 @@ def _in_blocks(records: Iterable[Record], path: Path, block_bytes: int) -> Itera
         block.append(record)
         size += len(record[0]) + 2 * len(record[1])
         if size >= block_bytes:
-            yield _as_table(block, path, earlier)
+            yield as_table(block, path, earlier)
             block, size, earlier = [], 0, earlier + len(block)
     if block:
-        yield _as_table(block, path, earlier)
+        yield as_table(block, path, earlier)
 
 
 def read_reads(path: Path, block_bytes: int) -> Iterator[pa.Table]:

@@ -3,10 +3,15 @@
 import numpy as np
 import pyarrow as pa
 
+from isoweave.align.parts import JOINS
 from isoweave.ragged import Ragged, expand, run_offsets
 from isoweave.reference.blocks import bases_in, ending_at, starting_at
 from isoweave.tables import column, with_columns
 
+# A row for each join of a molecule, and whether the molecule's outer ends are the cDNA's own.
+CHIMERAS = pa.schema(
+    [*list(JOINS)[1:-2], ("molecule", pa.int64()), ("start_seen", pa.bool_()), ("end_seen", pa.bool_())]
+)
 _SAME_JOIN = 20  # bases
 _MOST_TRIED = 4  # reads of a molecule
 _RUNS_ON = 40  # bases past a breakpoint with which a copy shows that it has none there

@@ -16,7 +16,7 @@ from isoweave.dna import to_words
 from isoweave.errors import reconcile
 from isoweave.fates import PENDING, Fate
 from isoweave.graphs import joined_by_rows
-from isoweave.molecules.chimeras import vote_on_joins
+from isoweave.molecules.chimeras import CHIMERAS, vote_on_joins
 from isoweave.molecules.consensus import Consensus, vote
 from isoweave.molecules.evidence import clean_junctions, tally_chains, tally_junctions, tally_structures
 from isoweave.molecules.misalignment import TRUSTED, attribute
@@ -143,7 +143,7 @@ def _chimeras(cdnas: pa.Table, joins: pa.Table, aligned: _Aligned, molecules: Ra
     reads = np.searchsorted(aligned.rows, column(joins, "row"))
     joins = vote_on_joins(joins, reads, molecules, aligned.blocks.take(aligned.offsets[:-1]))
     seen = _seen(cdnas, column(joins, "row"), column(joins, "before"), column(joins, "after"), layout)
-    return with_columns(joins, start_seen=seen[:, 0], end_seen=seen[:, 1]).drop_columns(["row", "before", "after"])
+    return with_columns(joins, start_seen=seen[:, 0], end_seen=seen[:, 1]).select(CHIMERAS.names)
 
 
 def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out: Path) -> None:

@@ -1,4 +1,6 @@
-"""Share molecules among their options by expectation-maximisation."""
+"""Share molecules and fragments among their options by expectation-maximisation."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,42 +8,100 @@ from isoweave.graphs import joined_by_rows
 from isoweave.jit import kernel
 from isoweave.ragged import Ragged
 
-_SETTLED = 1e-3  # molecules by which no target changed in the last step
+SETTLED = 1e-3  # reads by which no target changed in the last step
 MOST_STEPS = 1000
+LONG, SHORT = range(2)
+
+
+class Problem(NamedTuple):
+    """A row is a molecule or fragment, or several that are alike. A target yields rows of each kind of read in
+    proportion to its abundance and its `exposure`."""
+
+    options: Ragged  # each row's targets
+    likelihoods: np.ndarray  # of each option
+    counts: np.ndarray  # of each row
+    kinds: np.ndarray  # of each row: LONG or SHORT
+    exposure: np.ndarray  # [kind, target]
+
+
+class Communities(NamedTuple):
+    """Targets that share no row, directly or through others, are solved apart."""
+
+    labels: np.ndarray  # of each target
+    members: Ragged  # each one's targets
+    shared: Ragged  # and its rows with several options
 
 
 @kernel
 def _iterate(
-    options: Ragged, likelihoods: np.ndarray, shared: Ragged, members: Ragged, fixed: np.ndarray, steps: int
-) -> np.ndarray:
-    """The abundance of each target. `shared` has each community's undecided molecules, `members` its targets."""
-    abundance, fresh = fixed + 1.0, np.empty(len(fixed))
+    problem: Problem,
+    members: Ragged,
+    shared: Ragged,
+    fixed: np.ndarray,
+    totals: np.ndarray,
+    abundance: np.ndarray,
+    steps: int,
+    settled: float,
+) -> None:
+    """`fixed` has the reads that each target has for certain, and `totals` each community's reads by kind."""
+    (options, likelihoods, counts, _, exposure), fresh, last = problem, np.empty(len(fixed)), np.zeros(len(fixed))
     for community in range(len(members.offsets) - 1):
         targets = members.values[members.offsets[community] : members.offsets[community + 1]]
-        molecules = shared.values[shared.offsets[community] : shared.offsets[community + 1]]
+        rows = shared.values[shared.offsets[community] : shared.offsets[community + 1]]
         for _ in range(steps):
+            long = short = 1e-300
             for target in targets:
                 fresh[target] = fixed[target]
-            for molecule in molecules:
-                first, last = np.uint64(options.offsets[molecule]), np.uint64(options.offsets[molecule + 1])
+                long += abundance[target] * exposure[LONG, target]
+                short += abundance[target] * exposure[SHORT, target]
+            for row in rows:
+                first, end = np.uint64(options.offsets[row]), np.uint64(options.offsets[row + 1])
                 total = 0.0
-                for option in range(first, last):
+                for option in range(first, end):
                     total += abundance[np.uint64(options.values[option])] * likelihoods[option]
-                total = 1 / total
-                for option in range(first, last):
+                total = counts[row] / total
+                for option in range(first, end):
                     target = np.uint64(options.values[option])
                     fresh[target] += abundance[target] * likelihoods[option] * total
-            change = 0.0
+            change, long, short = 0.0, totals[LONG, community] / long, totals[SHORT, community] / short
             for target in targets:
-                change = max(change, abs(fresh[target] - abundance[target]))
-                abundance[target] = max(fresh[target], 1e-30)
-            if change < _SETTLED:
+                change, last[target] = max(change, abs(fresh[target] - last[target])), fresh[target]
+                rate = long * exposure[LONG, target] + short * exposure[SHORT, target]
+                abundance[target] = max(fresh[target] / (rate + 1e-300), 1e-30)
+            if change < settled:
                 break
-    return abundance
 
 
 def _by_label(items: np.ndarray, labels: np.ndarray, count: int) -> Ragged:
     return Ragged.from_lengths(items[np.argsort(labels, kind="stable")], np.bincount(labels, minlength=count))
+
+
+def find_communities(options: Ragged, labels: np.ndarray) -> Communities:
+    count, shared = labels.max(initial=-1) + 1, np.flatnonzero(options.lengths() > 1)
+    return Communities(
+        labels,
+        _by_label(np.arange(len(labels)), labels, count),
+        _by_label(shared, labels[options.firsts()[shared]], count),
+    )
+
+
+def solve(
+    problem: Problem,
+    communities: Communities,
+    prior: np.ndarray,
+    start: np.ndarray | None = None,
+    steps: int = MOST_STEPS,
+    settled: float = SETTLED,
+) -> np.ndarray:
+    """Abundances, on a scale of its own in each community. `prior` has pseudocounts by kind of read and target."""
+    options, counts, size = problem.options, problem.counts, len(communities.members.offsets) - 1
+    alone, firsts = options.lengths() == 1, options.firsts()
+    fixed = prior.sum(axis=0) + np.bincount(firsts[alone], counts[alone], prior.shape[1])
+    totals = np.bincount(problem.kinds * size + communities.labels[firsts], counts, 2 * size).reshape(2, size)
+    totals = totals + [np.bincount(communities.labels, own, size) for own in prior]
+    abundance = (fixed + 1) / np.maximum(problem.exposure.max(axis=0), 1e-9) if start is None else start.copy()
+    _iterate(problem, communities.members, communities.shared, fixed, totals, abundance, steps, settled)
+    return abundance
 
 
 def normalised(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -49,14 +109,13 @@ def normalised(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return weights / np.repeat(np.add.reduceat(weights, offsets[:-1]), np.diff(offsets))
 
 
-def estimate(options: Ragged, likelihoods: np.ndarray, prior: np.ndarray, steps: int = MOST_STEPS) -> np.ndarray:
-    """The posterior of each option. `options` has each molecule's targets, and `prior` each target's pseudocount.
-
-    Targets that share no molecule, directly or through others, are solved apart, each *community* until it settles.
-    """
-    labels = joined_by_rows(options, len(prior))
-    count, lengths, firsts = labels.max(initial=-1) + 1, options.lengths(), options.firsts()
-    fixed = prior + np.bincount(firsts[lengths == 1], minlength=len(prior))
-    shared = _by_label(np.flatnonzero(lengths > 1), labels[firsts[lengths > 1]], count)
-    abundance = _iterate(options, likelihoods, shared, _by_label(np.arange(len(prior)), labels, count), fixed, steps)
+def posteriors(options: Ragged, likelihoods: np.ndarray, abundance: np.ndarray) -> np.ndarray:
     return normalised(abundance[options.values] * likelihoods, options.offsets)
+
+
+def estimate(options: Ragged, likelihoods: np.ndarray, prior: np.ndarray, steps: int = MOST_STEPS) -> np.ndarray:
+    """The posterior of each option of single molecules. `prior` has each target's pseudocount."""
+    rows, nothing = len(options.offsets) - 1, np.zeros(len(prior))
+    problem = Problem(options, likelihoods, np.ones(rows), np.full(rows, LONG), np.stack([nothing + 1, nothing]))
+    communities = find_communities(options, joined_by_rows(options, len(prior)))
+    return posteriors(options, likelihoods, solve(problem, communities, np.stack([prior, nothing]), steps=steps))

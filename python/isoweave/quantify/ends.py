@@ -133,8 +133,10 @@ class _Binned:
 
 
 def likelihoods(ends: Ends, model: EndModel) -> np.ndarray:
+    """Two rows: of both ends, and of the 5' end alone."""
     binned = _Binned(ends)
-    return binned.combine(binned.three_prime(model), binned.five_prime(model))
+    five_prime = binned.five_prime(model)
+    return np.stack([binned.combine(binned.three_prime(model), five_prime), five_prime.sum(axis=0) + 1e-30])
 
 
 def learn_ends(ends: Ends, options: Ragged) -> EndModel:

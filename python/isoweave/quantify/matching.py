@@ -19,6 +19,7 @@ class Kind(IntEnum):
     ISOFORM = 0
     PRE_MRNA = 1
     UNKNOWN_ISOFORM = 2
+    SHORT_PRE_MRNA = 3  # as short reads show it, at a rate of their own
 
 
 # For a transcript, lengths are in its own bases; otherwise, in those of the gene's body. `from_start` and `to_end` are

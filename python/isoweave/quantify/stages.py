@@ -1,110 +1,105 @@
-"""The stages from molecules to counts."""
+"""The stage from a sample's options to its counts."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from isoweave.catalogue.classes import Class, classify
+from isoweave.catalogue.classes import Class
 from isoweave.catalogue.folder import Catalogue
 from isoweave.demux.library import read_library
-from isoweave.dna import scramble_all
 from isoweave.errors import EmptySample, reconcile
 from isoweave.fates import Fate
 from isoweave.graphs import joined_by_rows
-from isoweave.molecules.misalignment import TRUSTED
 from isoweave.quantify.counting import Counts, count_molecules
-from isoweave.quantify.em import estimate
+from isoweave.quantify.em import Problem, estimate, posteriors
 from isoweave.quantify.ends import Ends, learn_ends, likelihoods
-from isoweave.quantify.fused import fusion_options
-from isoweave.quantify.matching import OPTION_FIELDS, Kind, find_options
+from isoweave.quantify.hybrid import long_weights
+from isoweave.quantify.joint import Reads, Solver, join_reads, long_reads, read_reads, write_reads
+from isoweave.quantify.matching import Kind
 from isoweave.quantify.neighbours import group_cells
-from isoweave.ragged import Ragged, run_offsets
-from isoweave.reference.blocks import lengths_of
-from isoweave.reference.index import Index
-from isoweave.reference.sites import poly_a_at
-from isoweave.tables import column, files_in, notes, numbered, read_table, with_columns, write_table
+from isoweave.quantify.piles import pile_factors
+from isoweave.quantify.targets import number_targets
+from isoweave.ragged import Ragged, expand, run_offsets
+from isoweave.reference.models import Features
+from isoweave.tables import column, files_in, gather, notes, numbered, read_table, with_columns, write_table
 
 _LEARNING_MOLECULES = 60_000
+_PROFILE_MOLECULES = 8000  # whose ends are kept, for simulations to imitate
 _POOLED_WEIGHT = 20.0  # molecules for each community, with which the whole sample's shares enter a group's
-
-
-def _describe(blocks: Ragged, seen: np.ndarray, genome: np.ndarray) -> dict[str, np.ndarray]:
-    """What the model of ends needs to know of each molecule."""
-    a_rich, a_run = poly_a_at(blocks.lasts(), genome)
-    facts = {"bases": lengths_of(blocks).astype(np.int32), "a_rich": a_rich, "a_run": a_run}
-    return facts | {"start_seen": seen[:, 0], "end_seen": seen[:, 1]}
-
-
-def _options(found: np.ndarray, rows: np.ndarray, facts: dict[str, np.ndarray]) -> pa.Table:
-    own = dict(zip(OPTION_FIELDS, np.ascontiguousarray(found.T), strict=True))
-    return pa.table(own | {name: values[rows] for name, values in facts.items()})
-
-
-def match(
-    molecules: Path, chimeras: Path, catalogue: Path, index: Path, droplets: Path, junction_tolerance: int, out: Path
-) -> None:
-    """Correct and classify a shard's molecules and list what each could be, as `places` and `options` in `out`."""
-    reference, listed, places = Index(index), Catalogue(catalogue), read_table(molecules)
-    trusted, molecule = column(places, "agreeing") >= TRUSTED, column(places, "molecule").astype(np.int32)
-    blocks, changed = listed.corrections.apply(Ragged.from_arrow(places["blocks"]), trusted)
-    seen = np.column_stack([column(places, "start_seen"), column(places, "end_seen")])
-    facts = _describe(blocks, seen, reference.genome)
-    classes, events, _ = classify(blocks, seen & np.column_stack([np.zeros_like(trusted), ~facts["a_rich"]]), reference)
-    found = find_options(blocks, listed.models, reference.genome, junction_tolerance)
-
-    fused, of_fusions = fusion_options(pl.DataFrame(read_table(chimeras)), listed, reference.genome)
-    numbers = np.array([one.molecule for one in fused], np.int32)
-    joined = Ragged.from_lists([np.concatenate(one.parts) for one in fused])
-    seen = np.array([(one.start_seen, one.end_seen) for one in fused], bool).reshape(-1, 2)
-    rows, in_fusion = of_fusions[:, 0].copy(), np.isin(molecule, numbers)
-    of_fusions[:, 0], found = molecule.searchsorted(numbers)[rows], found[~in_fusion[found[:, 0]]]
-    classes[in_fusion], events[in_fusion] = Class.FUSION, 0
-    options = pa.concat_tables(
-        [_options(found, found[:, 0], facts), _options(of_fusions, rows, _describe(joined, seen, reference.genome))]
-    ).sort_by("place")
-
-    barcodes = column(read_table(droplets), "barcode")[column(places, "droplet")]
-    chances = scramble_all(scramble_all(barcodes) ^ column(places, "umi")) / 2**63
-    shared = {"molecule": molecule, "droplet": column(places, "droplet"), "chance": chances}
-    options = with_columns(options, **{name: values[column(options, "place")] for name, values in shared.items()})
-    write_table(out / "options" / molecules.name, options)
-    described = {"blocks": blocks.to_list(), "corrected": changed, "class": classes, "events": events}
-    write_table(out / "places" / molecules.name, with_columns(places, **described))
 
 
 def _ends(options: pa.Table) -> Ends:
     return Ends(column(options, "kind") == Kind.ISOFORM, *(column(options, name) for name in Ends._fields[1:]))
 
 
-def _targets(shards: list[pa.Table], catalogue: Catalogue) -> Ragged:
-    """Each molecule's targets, numbered through the transcripts, the genes' pre-mRNAs and their unknown isoforms."""
-    transcripts, genes = len(catalogue.features.transcripts), len(catalogue.features.genes)
+def _targets(shards: list[pa.Table], features: Features) -> Ragged:
+    """Each molecule's."""
     values, lengths = [], []
     for options in shards:
-        kind, gene, transcript = (column(options, name) for name in ("kind", "gene", "transcript"))
-        values.append(np.where(kind == Kind.ISOFORM, transcript, transcripts + (kind - 1) * genes + gene))
+        values.append(
+            number_targets(column(options, "kind"), column(options, "gene"), column(options, "transcript"), features)
+        )
         lengths.append(np.diff(run_offsets(column(options, "molecule"))))
     return Ragged.from_lengths(np.concatenate(values).astype(np.int64), np.concatenate(lengths))
 
 
-def _posteriors(shards: list[pa.Table], catalogue: Catalogue, is_cell: np.ndarray, bulk: bool) -> np.ndarray:
-    """First over the whole sample, then within each group of similar cells. Empty droplets are a group of their own."""
-    targets = _targets(shards, catalogue)
-    share = _LEARNING_MOLECULES / (len(targets.offsets) - 1)
-    # The low bits of the hash, since the high ones will draw the molecule's gene.
-    sample = [options.filter(column(options, "chance") * 2**20 % 1 < share) for options in shards]
-    model = learn_ends(_ends(pa.concat_tables(sample)), _targets(sample, catalogue))
-    weights = np.concatenate([likelihoods(_ends(options), model) for options in shards])
-    count = targets.values.max() + 1
-    pooled = estimate(targets, weights, np.zeros(count))
-    if bulk:
-        return pooled
+def _sample(shards: list[pa.Table], molecules: int, of: int) -> list[pa.Table]:
+    """About so many, by the low bits of their hash, since the high ones will draw the molecule's gene."""
+    return [options.filter(column(options, "chance") * 2**20 % 1 < molecules / of) for options in shards]
 
+
+def _posteriors(targets: Ragged, weights: np.ndarray, solver: Solver, problem: Problem) -> np.ndarray:
+    abundance = np.full(max(targets.values.max(), solver.targets[-1]) + 1, 1e-30)
+    abundance[solver.targets] = solver.solve(problem)
+    return posteriors(targets, weights, abundance)
+
+
+def _likelihoods(shards: list[pa.Table], targets: Ragged, features: Features) -> np.ndarray:
+    sample = _sample(shards, _LEARNING_MOLECULES, len(targets.offsets) - 1)
+    model = learn_ends(_ends(pa.concat_tables(sample)), _targets(sample, features))
+    weights, five_prime = np.concatenate([likelihoods(_ends(options), model) for options in shards], axis=1)
+    solver = Solver(long_reads(targets, weights, np.ones(len(targets.offsets) - 1)), features)
+    ends, to_end, kind = (column(pa.concat_tables(shards), name) for name in ("end", "to_end", "kind"))
+    five_prime *= kind == Kind.ISOFORM
+    return weights * pile_factors(
+        targets, five_prime, _posteriors(targets, weights, solver, solver.problem), ends, to_end
+    )
+
+
+def _pool(
+    targets: Ragged, weights: np.ndarray, in_cells: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str
+) -> tuple[np.ndarray, Reads, dict[str, Any]]:
+    """Each option's posterior by all that the cells and any short reads show; that problem, and the facts about it."""
+    own = expand(targets.offsets, np.flatnonzero(in_cells))
+    reads, facts = (
+        long_reads(Ragged(targets.values[own.values], own.offsets), weights[own.values], np.ones(in_cells.sum())),
+        {},
+    )
+    if short:
+        fragments, facts = read_reads(short)
+        reads = join_reads(
+            reads, fragments, catalogue.plain_exposure(facts["short_reads"]["mean_length"]), catalogue.features
+        )
+    solver = Solver(reads, catalogue.features)
+    chosen = long_weights(solver, choice)
+    return (
+        _posteriors(targets, weights, solver, solver.weighted(chosen)),
+        reads,
+        facts | {"long_weights": chosen.tolist()},
+    )
+
+
+def _within_groups(
+    shards: list[pa.Table], targets: Ragged, weights: np.ndarray, pooled: np.ndarray, is_cell: np.ndarray, genes: int
+) -> np.ndarray:
+    """The posteriors within each group of similar cells. Empty droplets are a group of their own."""
+    count = targets.values.max() + 1
     droplet, gene = (column(pa.concat_tables(shards), name) for name in ("droplet", "gene"))
-    expression = csr_array((pooled, (droplet, gene)), (len(is_cell), len(catalogue.features.genes)))
+    expression = csr_array((pooled, (droplet, gene)), (len(is_cell), genes))
     groups = np.zeros(len(is_cell), np.int64)
     groups[is_cell] = 1 + group_cells(expression[np.flatnonzero(is_cell)])
     abundance, community = np.bincount(targets.values, pooled, count), joined_by_rows(targets, count)
@@ -137,22 +132,59 @@ def _verdicts(places: pa.Table, options: pa.Table, counts: Counts, is_cell: np.n
     return pa.table(table | {"transcripts": Ragged.from_lengths(counts.transcripts.values, fitted).to_list()})
 
 
-def quantify(places: Path, options: Path, catalogue: Path, library: Path, droplets: Path, out: Path) -> None:
-    """Count a sample's molecules. Writes a table for each shard to `verdicts`, `genes` and `isoforms` in `out`."""
-    listed, shards = read_table(droplets), [read_table(path) for path in files_in(options)]
+def _totals(table: pa.Table, is_cell: np.ndarray, size: int) -> pl.DataFrame:
+    """Over the cells, for each of `size` features."""
+    own = table.filter(is_cell[column(table, "droplet")])
+    sums = {name: np.bincount(own.column(1), own[name], size) for name in own.column_names[2:]}
+    return pl.DataFrame(sums).cast({name: pl.Int64 for name in sums if name != "count"})
+
+
+def quantify(
+    places: Path,
+    options: Path,
+    catalogue: Path,
+    library: Path,
+    droplets: Path,
+    hybrid_weights: str,
+    out: Path,
+    short: Path | None = None,
+) -> None:
+    """Count a sample's molecules, with the help of any `short` reads.
+
+    Writes a table for each shard to `verdicts`, `genes` and `isoforms` in `out`, and to `pooled` what is said of the
+    sample as a whole.
+    """
+    listed, shards, own = read_table(droplets), [read_table(path) for path in files_in(options)], Catalogue(catalogue)
     reconcile("Shards", planned=notes(listed)["shards"], matched=len(shards), placed=len(files_in(places)))
-    is_cell = column(listed, "is_cell")
-    if not any(is_cell[column(shard, "droplet")].any() for shard in shards):
+    is_cell, targets, bulk = (
+        column(listed, "is_cell"),
+        _targets(shards, own.features),
+        notes(listed)["method"] == "bulk",
+    )
+    in_cells = is_cell[column(pa.concat_tables(shards), "droplet")[targets.offsets[:-1]]]
+    if not in_cells.any():
         raise EmptySample(
             f"Sample {read_library(library).sample}: no read aligns to a gene. "
             "Check that the genome and annotation are those of the sample's species."
         )
-    posteriors = Ragged.from_lengths(
-        _posteriors(shards, Catalogue(catalogue), is_cell, notes(listed)["method"] == "bulk"),
-        np.array([len(shard) for shard in shards]),
-    )
+    weights = _likelihoods(shards, targets, own.features)
+    found, reads, facts = _pool(targets, weights, in_cells, own, short, hybrid_weights)
+    write_reads(out / "pooled", reads, as_counted=not (bulk and short), **facts)
+    if not bulk:
+        found = _within_groups(shards, targets, weights, found, is_cell, len(own.features.genes))
+    by_shard = Ragged.from_lengths(found, np.array([len(shard) for shard in shards]))
     for number, shard in enumerate(shards):
-        counts = count_molecules(shard, posteriors.row(number), is_cell)
+        counts = count_molecules(shard, by_shard.row(number), is_cell)
         verdicts = _verdicts(read_table(numbered(places, number)), shard, counts, is_cell)
         for name, table in ("verdicts", verdicts), ("genes", counts.genes), ("isoforms", counts.isoforms):
             write_table(numbered(out / name, number), table)
+    for name, features in zip(("gene", "isoform"), own.features, strict=True):
+        _totals(gather(files_in(out / f"{name}s")), is_cell, len(features)).write_parquet(
+            out / "pooled" / f"{name}_totals.parquet"
+        )
+    ends = _sample(
+        [with_columns(shard, posterior=by_shard.row(i)) for i, shard in enumerate(shards)],
+        _PROFILE_MOLECULES,
+        len(in_cells),
+    )
+    write_table(out / "pooled" / "ends.arrow", pa.concat_tables(ends).combine_chunks())

@@ -105,7 +105,7 @@ def read_reference(fasta: Path, gtf: Path | None, folder: Path) -> Reference:
 
 def write_index(fasta: Path, gtf: Path | None, folder: Path) -> Index:
     contigs, genome, features, models, renamed = read_reference(fasta, gtf, folder)
-    save(folder, models, build_seeds(genome, models), features)
+    save(folder, models, build_seeds(genome, models.body_exons, models.loci), features)
     (folder / ANNOTATION).touch()
     if gtf:
         write_as_gtf(gtf, folder / ANNOTATION, renamed)

@@ -10,8 +10,8 @@ import numpy as np
 
 from isoweave.dna import N
 from isoweave.jit import inner, kernel
+from isoweave.ragged import frozen
 from isoweave.reference.genome import POSITION_BITS, fetch
-from isoweave.reference.models import Models
 
 SEED_LENGTH = 17
 MOST_PLACES = 16  # a word that occurs more often is a repeat, and is left out
@@ -94,16 +94,18 @@ def _drop_repeats(buckets: np.ndarray, entries: np.ndarray) -> int:
     return kept
 
 
-def build_seeds(genome: np.ndarray, models: Models) -> Seeds:
-    starts, ends = np.sort(models.body_exons[::2]), np.sort(models.body_exons[1::2])
+def build_seeds(genome: np.ndarray, exons: np.ndarray, loci: np.ndarray | None = None) -> Seeds:
+    """`exons` are bounds in any order. Without `loci` there are no introns."""
+    starts, ends = np.sort(exons[::2]), np.sort(exons[1::2])
     apart = np.append(starts, np.inf) > np.append(-np.inf, ends)
     exons = np.column_stack([starts[apart[:-1]], ends[apart[1:]]]).ravel()
-    expected = np.diff(exons)[::2].sum() / 8 + np.diff(models.loci)[::2].sum() / 32
+    loci = frozen(exons) if loci is None else loci
+    expected = np.diff(exons)[::2].sum() / 8 + np.diff(loci)[::2].sum() / 32
     slots = np.zeros((1 << int(np.clip(np.log2(expected + 1), 8, 26))) + 1, np.uint32)
-    _scan(genome, models.loci, exons, slots, np.empty(0, np.int64))
+    _scan(genome, loci, exons, slots, np.empty(0, np.int64))
     buckets = np.append(np.uint32(0), np.cumsum(slots[:-1], dtype=np.uint32))
     entries = np.empty(buckets[-1], np.int64)
-    _scan(genome, models.loci, exons, buckets.copy(), entries)
+    _scan(genome, loci, exons, buckets.copy(), entries)
     return Seeds(buckets, entries[: _drop_repeats(buckets, entries)])
 
 

@@ -13,22 +13,15 @@ from isoweave.catalogue.proteins import Frames, Source, find_frames, in_mitochon
 from isoweave.dna import LETTERS
 from isoweave.formats.annotation import write_gtf_lines
 from isoweave.formats.fasta import write_fasta
-from isoweave.ragged import Ragged, stacked
+from isoweave.ragged import Ragged
 from isoweave.reference.blocks import lengths_of
 from isoweave.reference.genome import Contigs, spliced
 from isoweave.reference.index import Index
+from isoweave.reference.kvalues import k_values
 from isoweave.reference.manifest import ANNOTATION
 
 _AT_ONCE = 10_000  # transcripts
 _TAGS = "gene_id", "transcript_id", "gene_name"
-
-
-def _structures(catalogue: Catalogue) -> tuple[np.ndarray, Ragged]:
-    """The transcripts that have a place in the genome, and the exons of each at its first."""
-    rows = np.unique(catalogue.models.transcript)
-    own, fusions = catalogue.exons_of(rows), catalogue.fusions.isoforms
-    joined = Ragged.from_lists([np.concatenate(segments) for segments in fusions["segments"].to_list()])
-    return np.append(rows, fusions["transcript"]), stacked(own, joined)
 
 
 def _describe(table: pl.DataFrame, exons: Ragged, frames: Frames, index: Index) -> pl.DataFrame:
@@ -111,14 +104,15 @@ def _write_sequences(out: Path, table: pl.DataFrame, exons: Ragged, frames: Fram
 def write_catalogue(catalogue: Path, index: Path, out: Path) -> None:
     """Write the files that all samples share. Fusions are in each but the GTF, which cannot hold them."""
     listed, reference = Catalogue(catalogue), Index(index)
-    (genes, transcripts), (rows, exons) = listed.features, _structures(listed)
+    (genes, transcripts), (rows, exons) = listed.features, listed.structures
     frames = find_frames(exons, rows, transcripts, reference.genome)
     names = transcripts.select("transcript_id", *genes[transcripts["gene"], :2], origin_names(pl.col("origin")))
     table = names.join(
         _describe(transcripts[rows], exons, frames, reference), on="transcript_id", how="left", maintain_order="left"
     )
+    table = table.hstack(k_values(listed.models, listed.features)[transcripts["gene"], :2])
     out.mkdir(parents=True, exist_ok=True)
-    table.write_csv(out / "catalogue.tsv", separator="\t")
+    table.write_csv(out / "catalogue.tsv", separator="\t", float_precision=4)
     _write_sequences(out, table[rows], exons, frames, reference)
     new = np.flatnonzero(transcripts["origin"][rows] == Origin.NEW)
     shutil.copyfile(index / ANNOTATION, out / "catalogue.gtf")

@@ -19,7 +19,8 @@ from isoweave.formats.barcodes import BARCODE_SUFFIX
 from isoweave.ragged import run_offsets
 from isoweave.tables import column, files_in, notes, read_table
 
-STAMP = {"format": 1, "version": __version__}
+FORMAT = 1
+STAMP = {"format": FORMAT, "version": __version__}
 _FEW_VALUES = [
     "barcode",
     "gene_id",

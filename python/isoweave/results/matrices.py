@@ -1,4 +1,4 @@
-"""A sample's abundances and count matrices."""
+"""A sample's count matrices."""
 
 from pathlib import Path
 
@@ -50,18 +50,6 @@ def _write_h5ad(
     data.write_h5ad(path, compression="gzip", compression_opts=1)
 
 
-def _write_abundances(out: Path, genes: pl.DataFrame, transcripts: pl.DataFrame, layers: dict[str, csr_array]) -> None:
-    """A molecule is one transcript whatever its length, so TPM is the share of molecules."""
-    totals = {name: layer.sum(axis=0) for name, layer in layers.items()}
-    by_isoform = transcripts.select("transcript_id", "gene_id", count=totals["count"], tpm=0, unique=totals["unique"])
-    counts = totals["spliced"] + totals["unspliced"]
-    by_gene = genes[:, :2].with_columns(count=counts, tpm=0, spliced=totals["spliced"], unspliced=totals["unspliced"])
-    out.mkdir(parents=True, exist_ok=True)
-    for name, table in ("abundance", by_isoform), ("gene_abundance", by_gene):
-        table = table.with_columns(tpm=(1e6 * pl.col("count") / pl.col("count").sum()).fill_nan(0))
-        table.write_csv(out / f"{name}.tsv", separator="\t", float_precision=4)
-
-
 def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.DataFrame:
     """A row for each droplet, with its counted reads and molecules and what the user said of it."""
     own = verdicts.filter(column(verdicts, "fate") == Fate.COUNTED)
@@ -78,7 +66,7 @@ def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.D
 
 
 def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path, out: Path) -> None:
-    """Write a sample's abundances and, unless it is bulk, its matrices and h5ad files."""
+    """Check a sample's counts and, unless it is bulk, write its matrices and h5ad files."""
     (genes, transcripts), listed = Catalogue(catalogue).features, read_table(droplets)
     by_gene, by_isoform, verdicts = (gather(files_in(counted / name)) for name in ("genes", "isoforms", "verdicts"))
     rows = np.flatnonzero(column(listed, "is_cell"))
@@ -99,7 +87,6 @@ def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path
     fused, origin = np.flatnonzero(genes["origin"] == Origin.FUSION), origin_names(pl.col("origin"))
     genes = genes.select("gene_id", "gene_name", origin)
     transcripts = transcripts.select("transcript_id", *genes[transcripts["gene"], :2], origin)
-    _write_abundances(out, genes, transcripts, layers | {"count": isoforms, "unique": unique})
     if read_layout(library).barcode_length:
         cells = _describe_cells(listed, verdicts, library)
         names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))

@@ -1,4 +1,4 @@
-"""A counted sample's `reads.parquet` and `summary.json`."""
+"""A counted sample's `reads.parquet`, `profile.json` and `summary.json`."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,7 +10,7 @@ import pyarrow as pa
 from isoweave.catalogue.classes import CLASS_NAMES, name_events
 from isoweave.catalogue.folder import Catalogue
 from isoweave.catalogue.naming import Origin
-from isoweave.demux.library import read_layout
+from isoweave.demux.library import read_given, read_layout
 from isoweave.dna import spell
 from isoweave.errors import reconcile
 from isoweave.fates import FATE_NAMES, PENDING, Fate
@@ -19,6 +19,7 @@ from isoweave.ragged import Ragged
 from isoweave.reference.index import Index
 from isoweave.reference.models import Features
 from isoweave.results.ledger import lookup, named, write_json, write_reads_table
+from isoweave.results.profile import PROFILE, write_profile
 from isoweave.tables import column, files_in, gather, notes, read_table, with_columns
 
 CATEGORIES = (
@@ -130,4 +131,6 @@ def write_summary(
         "renamed_sequences": reference.renamed,
         "transcripts_not_in_genome": int((~features.transcripts["placed"]).sum()),
     }
-    write_json(out, summary)
+    facts = notes(read_table(counted / "pooled" / "rows.arrow"))
+    write_profile(out / PROFILE, read_table(counted / "pooled" / "ends.arrow"), read_given(library, "probe"), reference)
+    write_json(out, summary | {name: facts[name] for name in facts.keys() & {"short_reads"}})

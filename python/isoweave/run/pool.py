@@ -35,7 +35,7 @@ class Pool:
         self._finished = finished
         self._others = set(multiprocessing.active_children())
         self._executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
-        self._cores, self._progress = asyncio.Semaphore(workers), progress
+        self._cores, self._turn, self._progress = asyncio.Semaphore(workers), asyncio.Lock(), progress
 
     def __enter__(self) -> Self:
         return self
@@ -51,8 +51,9 @@ class Pool:
         record, cores = self._finished / hashlib.sha256(task.encode()).hexdigest(), arguments.get("threads", 1)
         self._progress(stage, 1, 0)
         if not record.exists():
-            for _ in range(cores):
-                await self._cores.acquire()
+            async with self._turn:  # or two tasks could each hold some of the cores that the other waits for
+                for _ in range(cores):
+                    await self._cores.acquire()
             try:
                 result = await asyncio.wrap_future(self._executor.submit(run_stage, stage, arguments))
             finally:

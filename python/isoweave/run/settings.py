@@ -7,7 +7,9 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from isoweave.defaults import EQUAL, LEARNED
 from isoweave.demux.layout import is_layout_file
+from isoweave.design import Design
 from isoweave.errors import InputError
 
 TABLES = "barcode_list", "cells", "positions", "groups"  # the files of barcodes that a sample may have
@@ -15,6 +17,8 @@ CHUNK_MB = 48.0
 JUNCTION_TOLERANCE, WIDEST_TOLERANCE = 9, 30  # bases; the first is IFDlong's
 SHARDS_PER_BLOCK = 16
 MOST_BAM_PIECES = 128
+MOST_LANE_THREADS = 6  # which one thread can feed with short reads
+DEFAULT_CONDITION = "all"
 
 
 class Bam(StrEnum):
@@ -28,11 +32,24 @@ class Export(StrEnum):
     BAM = "bam"
 
 
+class Lane(BaseModel):
+    """Short reads: one or two FASTQ files, or BAM."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    first: Path | None = None
+    second: Path | None = None
+    bam: Path | None = None
+
+
 class Sample(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    reads: tuple[Path, ...]
+    reads: tuple[Path, ...] = ()
+    lanes: tuple[Lane, ...] = ()
+    condition: str = DEFAULT_CONDITION
+    subject: str | None = None
     kit: str = "auto"
     barcode_list: Path | None = None
     cells: Path | None = None
@@ -44,7 +61,8 @@ class Sample(BaseModel):
 
     def files(self) -> list[Path]:
         layout = Path(self.kit) if is_layout_file(self.kit) else None
-        return [path for path in (*self.reads, *self.tables().values(), layout) if path]
+        short = (path for lane in self.lanes for _, path in lane)
+        return [path for path in (*self.reads, *short, *self.tables().values(), layout) if path]
 
 
 def available_cores() -> int:
@@ -63,6 +81,9 @@ class Settings(BaseModel):
     discover: bool = True
     known_fusions: Path | None = None
     junction_tolerance: Annotated[int, Field(ge=0, le=WIDEST_TOLERANCE)] = JUNCTION_TOLERANCE
+    hybrid_weights: str = EQUAL  # or LEARNED, or a file
+    contrasts: tuple[str, ...] = ()
+    keep_pooled: bool = False  # each sample's problem, among its results: for training weights
     threads: Annotated[int, Field(ge=1)] = Field(default_factory=available_cores)
     chunk_mb: Annotated[float, Field(gt=0)] = CHUNK_MB
     shards: Annotated[int, Field(ge=0)] = 0  # 0: as many as the data call for
@@ -73,9 +94,17 @@ class Settings(BaseModel):
             raise InputError("Give the genome with --fasta and its annotation with --gtf, or an index with --index.")
         if not self.discover and not (self.index or self.gtf):
             raise InputError("--no-discover counts only annotated isoforms. Give an annotation with --gtf.")
+        if not (self.index or self.gtf or any(sample.reads for sample in self.samples)):
+            raise InputError("Short reads alone need an annotation. Give one with --gtf.")
+        Design.plan(self.samples, self.contrasts)
         if not self.discover and self.known_fusions:
             raise InputError("--no-discover does not look for fusions. Leave out either it or --known-fusions.")
         return self
+
+    def files(self) -> list[Path]:
+        model = None if self.hybrid_weights in (EQUAL, LEARNED) else Path(self.hybrid_weights)
+        shared = [path for path in (self.fasta, self.gtf, self.known_fusions, model) if path]
+        return shared + [path for sample in self.samples for path in sample.files()]
 
 
 def require_files(*paths: Path | None) -> None:

@@ -4,16 +4,23 @@ import csv
 import difflib
 import json
 import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from isoweave.demux.layout import AUTO, is_layout_file, parse_kit
+from isoweave.design import Design
 from isoweave.errors import InputError, reading
 from isoweave.run.folders import find_reads
-from isoweave.run.settings import TABLES, Sample
+from isoweave.run.settings import TABLES, Lane, Sample
 
-_COLUMNS = "sample", "reads", "kit", *TABLES
-_UNSUPPORTED = "short_1", "short_2", "short_bam"
-_RESERVED = re.compile(r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html", re.I)
+_SHORT = {"short_1": "first", "short_2": "second", "short_bam": "bam"}  # the fields of a lane
+_FACTS = "sample", "kit", "condition", "subject", *TABLES  # which all rows of a sample share
+_COLUMNS = "reads", *_SHORT, *_FACTS
+_RESERVED = re.compile(
+    r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html|gene_(id|name)|transcript_id",
+    re.I,
+)
 _LONGEST_NAME = 200  # bytes; it becomes a folder
 
 Row = tuple[str, dict[str, str]]  # where it is, for messages; and its values that are not empty
@@ -24,10 +31,10 @@ def _check_header(sheet: Path, header: list[str]) -> None:
         if header.count(name) > 1:
             raise InputError(f"{sheet}, header: the column '{name}' is there twice. Remove one.")
         meant = difflib.get_close_matches(name, _COLUMNS, 1, 0.8)
-        if meant and meant[0] not in header:
+        if meant and meant[0] not in header and name not in _COLUMNS:
             raise InputError(f"{sheet}, header: there is no column '{name}'. Rename it to '{meant[0]}', or remove it.")
-    for name in _COLUMNS[:2]:
-        if name not in header:
+    for name, *others in ["sample"], ["reads", *_SHORT]:
+        if not {name, *others} & set(header):
             raise InputError(f"{sheet}, header: the column '{name}' is missing. Start with the line 'sample,reads'.")
 
 
@@ -61,12 +68,14 @@ def _read_rows(sheet: Path) -> list[Row]:
 
 
 def _check_row(where: str, values: dict[str, str]) -> None:
-    for name in _COLUMNS[:2]:
-        if name not in values:
-            raise InputError(f"{where}: '{name}' is empty. Fill it in.")
-    for name in _UNSUPPORTED:
-        if name in values:
-            raise InputError(f"{where}: this version of isoweave cannot use '{name}'. Leave it empty.")
+    if "sample" not in values:
+        raise InputError(f"{where}: 'sample' is empty. Fill it in.")
+    if not values.keys() & {"reads", *_SHORT}:
+        raise InputError(f"{where}: 'reads' is empty, and there are no short reads. Fill one in.")
+    if "short_2" in values and "short_1" not in values:
+        raise InputError(f"{where}: there is a 'short_2' but no 'short_1'. Give single reads as 'short_1'.")
+    if "short_1" in values and "short_bam" in values:
+        raise InputError(f"{where}: 'short_1' and 'short_bam' may be the same reads. Give one, or a line for each.")
     name = values["sample"]
     if _RESERVED.fullmatch(name) or re.search(r"[/\x00-\x1f]", name) or len(name.encode()) > _LONGEST_NAME:
         raise InputError(f"{where}: {name!r} cannot be the name of a sample's folder. Choose another.")
@@ -77,51 +86,79 @@ def _check_row(where: str, values: dict[str, str]) -> None:
             raise InputError(f"{where}: {error}") from error
 
 
+def _check_design(rows: list[Row], facts: dict[str, dict[str, str]]) -> None:
+    """A slip in a condition or subject would silently make a group of its own."""
+    for name in "condition", "subject":
+        spellings: dict[str, str] = {}
+        for where, values in rows:
+            if name in values and spellings.setdefault(values[name].casefold(), values[name]) != values[name]:
+                raise InputError(
+                    f"{where}: the {name} {values[name]!r} is {spellings[values[name].casefold()]!r} earlier. "
+                    "Write both alike."
+                )
+    for where, values in rows if any("condition" in known for known in facts.values()) else ():
+        if "condition" not in facts[values["sample"].casefold()]:
+            raise InputError(f"{where}: 'condition' is empty, but other samples have one. Fill it in.")
+
+
 def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
     """Rows with one name are one sample."""
-    facts: dict[str, dict[str, str]] = {}
-    files: dict[str, list[Path]] = {}
+    facts, files, lanes = dict[str, dict[str, str]](), defaultdict(list), defaultdict(list)
     seen: dict[Path, str] = {}
+
+    def located(name: str) -> Path:
+        return base / Path(name).expanduser()
+
     for where, values in rows:
         _check_row(where, values)
-        key = values["sample"].casefold()
-        for path in find_reads(base / Path(values["reads"]).expanduser()):
+        key, long = values["sample"].casefold(), find_reads(located(values["reads"])) if "reads" in values else []
+        short = {field: located(values[name]) for name, field in _SHORT.items() if name in values}
+        for path in *long, *short.values():
             if path.resolve() in seen:
                 raise InputError(f"{where}: {path} was given before ({seen[path.resolve()]}). List each file once.")
             seen[path.resolve()] = where
-            files.setdefault(key, []).append(path)
+        files[key] += long
+        lanes[key] += [Lane(**short)] * bool(short)
         known = facts.setdefault(key, {})
         for name, value in values.items():
             if name == "kit":
-                value = str(base / Path(value).expanduser()) if is_layout_file(value) else value.lower()
+                value = str(located(value)) if is_layout_file(value) else value.lower()
                 if value == AUTO:
                     continue
-            if name in _COLUMNS and name != "reads" and known.setdefault(name, value) != value:
+            if name in _FACTS and known.setdefault(name, value) != value:
                 raise InputError(
                     f"{where}: '{name}' is {value!r} here, but {known[name]!r} in an earlier line of this sample. "
                     "Make them the same, or name the samples apart."
                 )
+    _check_design(rows, facts)
     return tuple(
-        Sample(
-            name=known["sample"],
-            reads=tuple(files[key]),
-            kit=known.get("kit", AUTO),
-            **{name: base / Path(known[name]).expanduser() for name in TABLES if name in known},
+        Sample.model_validate(
+            {"name": known.pop("sample"), "reads": files[key], "lanes": lanes[key]}
+            | {name: located(value) if name in TABLES else value for name, value in known.items()}
         )
         for key, known in facts.items()
     )
 
 
 def list_samples(
-    sheet: Path | None, reads: list[Path], kit: str | None, base: Path, **tables: Path | None
+    sheet: Path | None, files: Mapping[str, Sequence[Path] | None], base: Path, **shared: Path | str | None
 ) -> tuple[Sample, ...]:
-    """Paths in the sheet are relative to `base`. Options stand in for the columns that a sample leaves empty."""
-    if bool(sheet) == bool(reads):
-        raise InputError("Give either a sample sheet with --input, or one sample's reads with --reads.")
-    if kit and not is_layout_file(kit):
-        parse_kit(kit)
-    rows = _read_rows(sheet) if sheet else [("--reads", {"sample": "sample", "reads": str(path)}) for path in reads]
-    samples, given = _join_rows(rows, base), {name: value for name, value in (tables | {"kit": kit}).items() if value}
+    """`files` are those of a one-sample run, by their column. Paths in the sheet are relative to `base`, and `shared`
+    options stand in for the columns that a sample leaves empty."""
+    listed = {name: list(map(str, paths)) for name, paths in files.items() if paths}
+    if bool(sheet) == bool(listed):
+        raise InputError("Give either a sample sheet with --input, or one sample's reads with --reads or --short-1.")
+    if "short_2" in listed and len(listed["short_2"]) != len(listed.get("short_1", ())):
+        raise InputError("Give --short-1 and --short-2 as often as each other, once for each lane.")
+    if shared.get("kit") and not is_layout_file(str(shared["kit"])):
+        parse_kit(str(shared["kit"]))
+    rows = _read_rows(sheet) if sheet else list[Row]()
+    for names in ["reads"], ["short_1", "short_2"], ["short_bam"]:
+        for paths in zip(*(listed[name] for name in names if name in listed), strict=True):
+            rows.append(
+                (f"--{names[0].replace('_', '-')}", {"sample": "sample"} | dict(zip(names, paths, strict=False)))
+            )
+    samples, given = _join_rows(rows, base), {name: value for name, value in shared.items() if value}
     for name in given.keys() & TABLES[1:] if len(samples) > 1 else ():
         raise InputError(f"--{name} would give several samples the same {name}. Use the sheet's column '{name}'.")
     return tuple(Sample.model_validate(given | sample.model_dump(exclude_defaults=True)) for sample in samples)
@@ -130,15 +167,28 @@ def list_samples(
 def plan(
     base: Path,
     out: Path,
+    design: Path,
     sheet: Path | None = None,
     reads: list[Path] | None = None,
+    short_1: list[Path] | None = None,
+    short_2: list[Path] | None = None,
+    short_bam: list[Path] | None = None,
     kit: str | None = None,
     barcode_list: Path | None = None,
     cells: Path | None = None,
     positions: Path | None = None,
     groups: Path | None = None,
+    contrast: list[str] | None = None,
 ) -> None:
-    """Write the samples as JSON, for Nextflow to stage their files."""
-    tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
-    samples = list_samples(sheet, reads or [], kit, base, **tables)
+    """Write the samples as JSON, for Nextflow to stage their files; and the design."""
+    files = {"reads": reads, "short_1": short_1, "short_2": short_2, "short_bam": short_bam}
+    samples = list_samples(
+        sheet, files, base, kit=kit, barcode_list=barcode_list, cells=cells, positions=positions, groups=groups
+    )
+    design.write_text(Design.plan(samples, split_contrasts(contrast)).model_dump_json())
     out.write_text(json.dumps([sample.model_dump(mode="json") for sample in samples]))
+
+
+def split_contrasts(options: list[str] | None) -> tuple[str, ...]:
+    """An option may hold several, with commas between them."""
+    return tuple(contrast for option in options or () for contrast in option.split(","))

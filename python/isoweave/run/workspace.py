@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,9 @@ _RESULTS = (
     ),
     *(f"fusions/{name}.tsv" for name in ("isoforms", "molecules", "rejected")),
     "fusions.tsv",
+    *(f"salmon/{name}" for name in ("quant.sf", "cmd_info.json", "aux_info/meta_info.json")),
+    *(f"salmon/aux_info/bootstrap/{name}.gz" for name in ("bootstraps", "names.tsv")),
+    "profile.json",
     "abundance.tsv",
     "gene_abundance.tsv",
     "reads.parquet",
@@ -65,7 +69,9 @@ def workspace(outdir: Path, settings: str, inputs: Iterable[Path]) -> Iterator[P
 
 def clear_results(folder: Path) -> None:
     """Remove a sample's earlier results, and nothing else."""
-    if (folder / _SUMMARY).is_file() and "cdna_fates" in (folder / _SUMMARY).read_text(errors="replace"):
+    if (folder / _SUMMARY).is_file() and re.search(
+        '"(cdna_fates|short_reads)"', (folder / _SUMMARY).read_text(errors="replace")
+    ):
         for name in _RESULTS:
             (folder / name).unlink(missing_ok=True)
 

@@ -1,0 +1,96 @@
+"""The stages of one sample, and the folders between them. The pool skips a task that an earlier run finished."""
+
+import json
+import shutil
+from pathlib import Path
+
+from isoweave.run.pool import Pool, together
+from isoweave.run.settings import MOST_BAM_PIECES, MOST_LANE_THREADS, Bam, Export, Sample, Settings
+
+
+class LongReads:
+    def __init__(self, sample: Sample, library: Path, pool: Pool):
+        facts = json.loads((library / "library.json").read_bytes())
+        self.sample, self.name, self.index_tag, self.run = sample, facts["sample"], facts["sample_index"], pool.run
+        self.work, self.shards = library.with_name(f"work-{library.name}"), 0
+        self.library, self.droplets = library, self.work / "droplets.arrow"
+        self.common = {"library": library, "droplets": self.droplets}
+
+    def _files(self, folder: str) -> list[Path]:
+        return sorted((self.work / folder).glob("*.arrow"))
+
+    def _folders(self, *names: str) -> dict[str, Path]:
+        return {name: self.work / name for name in names}
+
+    async def find_cells(self, chunk_mb: float, shards: int) -> None:
+        run, library, outputs = self.run, self.library, self._folders("segments", "tallies")
+        await together(
+            run("split", reads=path.absolute(), number=number, chunk_mb=chunk_mb, chunks=self.work / "chunks")
+            for number, path in enumerate(self.sample.reads)
+        )
+        await together(run("segment", path, chunk=path, library=library, **outputs) for path in self._files("chunks"))
+        self.shards = await run(
+            "call-cells", tallies=outputs["tallies"], library=library, shards=shards, out=self.droplets
+        )
+
+    async def export(self, form: Export, out: Path) -> None:
+        common = self.common | self._folders("pieces", "ledgers")
+        await together(self.run("export", path, chunk=path, form=form, **common) for path in self._files("segments"))
+        await self.run("export-join", form=form, out=out, **common)
+
+    async def collapse(self, index: Path, bam: Bam) -> None:
+        inputs = self.common | self._folders("routed", "ledgers")
+        await together(self.run("route", path, chunk=path, index=index, **inputs) for path in self._files("segments"))
+        inputs = {"routed": self.work / "routed", "index": index, "library": self.library, "out": self.work}
+        await together(self.run("collapse", shard=shard, bam=bam, **inputs) for shard in range(self.shards))
+        shutil.rmtree(self.work / "routed", ignore_errors=True)
+
+    async def count(self, index: Path, catalogue: Path, short: Path | None, settings: Settings, out: Path) -> None:
+        run, common = self.run, self.common | {"catalogue": catalogue}
+        inputs = {"catalogue": catalogue, "index": index, "droplets": self.droplets, "out": self.work}
+        await together(
+            run(
+                "match",
+                path,
+                molecules=path,
+                chimeras=self.work / "chimeras" / path.name,
+                junction_tolerance=settings.junction_tolerance,
+                **inputs,
+            )
+            for path in self._files("molecules")
+        )
+        hybrid, pooled = {"short": short, "hybrid_weights": settings.hybrid_weights}, self.work / "counted" / "pooled"
+        await run("quantify", out=self.work / "counted", **hybrid, **self._folders("places", "options"), **common)
+        if settings.keep_pooled:
+            shutil.copytree(pooled, out / "pooled", dirs_exist_ok=True)
+            shutil.copytree(catalogue, out / "pooled" / "catalogue", dirs_exist_ok=True)
+        abundances = run("abundances", reads=pooled, catalogue=catalogue, sample=self.name, out=out)
+        common |= self._folders("counted")
+        matrices, common = run("matrices", out=out, **common), common | {"index": index}
+        summary = run("summary", out=out, **self._folders("ledgers", "members"), **common)
+        fusions = [run("fusions", out=out, **self._folders("chimeras"), **common)] if settings.discover else []
+        await together([abundances, matrices, self._write_bam(settings.bam, common, out), summary, *fusions])
+
+    async def _write_bam(self, bam: Bam, common: dict[str, Path], out: Path) -> None:
+        if bam != Bam.NONE:
+            pieces, inputs = min(self.shards, MOST_BAM_PIECES), common | self._folders("alignments", "places")
+            inputs["out"] = self.work / "pieces"
+            await together(
+                self.run("bam-piece", bam=bam, piece=piece, pieces=pieces, **inputs) for piece in range(pieces)
+            )
+            await self.run("bam", bam=bam, out=out, **self._folders("pieces", "counted"))
+
+
+async def model_short_reads(sample: Sample, work: Path, index: Path, catalogue: Path, threads: int, pool: Pool) -> Path:
+    """Returns the folder that the EM reads."""
+    common = {"catalogue": catalogue, "index": index, "threads": min(threads, MOST_LANE_THREADS), "out": work / "lanes"}
+    await together(pool.run("lane", number=number, **dict(lane), **common) for number, lane in enumerate(sample.lanes))
+    await pool.run(
+        "fragments",
+        lanes=work / "lanes",
+        count=len(sample.lanes),
+        catalogue=catalogue,
+        sample=sample.name,
+        out=work / "fragments",
+    )
+    return work / "fragments"
