@@ -80,7 +80,7 @@ def first_tier(bases, index):
 
 
 def last_tier(bases, index, barcode_first=False):
-    return align_anywhere(reads_of(bases), np.array([0]), index, barcode_first)[0]
+    return align_anywhere(reads_of(bases), np.array([0]), index, Tolerance(0.0, 0.0), barcode_first)[0]
 
 
 def edits_in(bases, placements, index):

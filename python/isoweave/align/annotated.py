@@ -32,6 +32,7 @@ class Tolerance(NamedTuple):
 
     edits: float
     confident_mismatches: float
+    in_part: bool = False  # one end of the read may be left over
 
 
 ANYTHING = Tolerance(1e9, 1e9)
@@ -40,7 +41,8 @@ ANYTHING = Tolerance(1e9, 1e9)
 class Fit(NamedTuple):
     start: int
     score: int
-    whole: bool  # from end to end, with no indel that may be splicing
+    sound: bool  # long enough, with no indel that may be splicing
+    loose_ends: int  # those of the read that it does not reach
     bases: int
     edits: int
     confident_mismatches: int
@@ -103,12 +105,12 @@ def _fit(
     predicted = 0
     for call in work.calls[0, first:last]:
         predicted += _ERROR_UNITS[call]
-    unexplained = max(first, _beyond_poly_a(work.calls[0, last:length]))
     edits = left.edits + right.edits
     return Fit(
         mirror_of(genome) - left.end,
         last - first - EDIT_COST * edits,
-        unexplained <= LONGEST_CLIP and last - first > 2 * LONGEST_CLIP and not (left.shifted or right.shifted),
+        last - first > 2 * LONGEST_CLIP and not (left.shifted or right.shifted),
+        int(first > LONGEST_CLIP) + int(_beyond_poly_a(work.calls[0, last:length]) > LONGEST_CLIP),
         last - first,
         edits,
         left.confident_mismatches + right.confident_mismatches,
@@ -123,7 +125,8 @@ def _acceptable(fit: Fit, tolerance: Tolerance) -> bool:
     edits = tolerance.edits * fit.predicted_errors + _VARIANTS * fit.bases
     mismatches = tolerance.confident_mismatches * fit.predicted_errors + _VARIANTS * fit.bases
     return (
-        fit.whole
+        fit.sound
+        and fit.loose_ends <= tolerance.in_part
         and fit.edits <= 1.15 * edits + 3.5 * np.sqrt(edits) + 2
         and fit.confident_mismatches <= mismatches + 3 * np.sqrt(mismatches) + 1
     )

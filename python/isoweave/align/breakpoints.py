@@ -41,8 +41,8 @@ def best_ends(read: np.ndarray, template: np.ndarray, bonus: np.ndarray) -> tupl
         for j in range(1, len(row)):
             paired = diagonal + (MATCH_SCORE if code == template[j - 1] else EDIT_SCORE)
             diagonal, row[j] = row[j], max(paired, max(row[j], row[j - 1]) + EDIT_SCORE)
-        ends[i + 1] = 1 + np.argmax(row[1:] + bonus[1:])
-        scores[i + 1] = row[ends[i + 1]] + bonus[ends[i + 1]]
+            if j == 1 or row[j] + bonus[j] > scores[i + 1]:
+                scores[i + 1], ends[i + 1] = row[j] + bonus[j], j
     return scores, ends
 
 
@@ -67,14 +67,25 @@ def _side(
     return scores, edges[ends]
 
 
+@kernel
+def _best_join(
+    window: np.ndarray, left: np.ndarray, right: np.ndarray, genome: np.ndarray, sites: tuple
+) -> tuple[int, int, int]:
+    """The two breakpoints, and the gap."""
+    before, ends = _side(window, left, 1, genome, sites[0])
+    after, starts = _side(window[::-1].copy(), right[::-1].copy(), -1, genome, sites[1])
+    best, found = -(1 << 60), (0, 0, 0)
+    for last in range(len(before)):
+        for first in range(last, len(before)):
+            score = before[last] + after[-1 - first] + GAP_SCORE * (first - last)
+            if score > best:
+                best, found = score, (ends[last], starts[-1 - first], first - last)
+    return found
+
+
 def find_join(index: Index, calls: np.ndarray, left: Placement, right: Placement) -> Join:
     if right.first - left.last > _WIDEST_GAP:
         return Join(left.bounds, right.bounds, right.first - left.last)
     window = calls[max(left.first, left.last - _WINDOW) : min(right.last, right.first + _WINDOW)] & 3
-    before, ends = _side(window, left.bounds, 1, index.genome, index.sites[0])
-    after, starts = _side(window[::-1].copy(), right.bounds[::-1].copy(), -1, index.genome, index.sites[1])
-    places = np.arange(len(before))
-    gaps = places - places[:, None]
-    totals = np.where(gaps >= 0, before[:, None] + after[::-1] + GAP_SCORE * gaps, -np.inf)
-    last, first = divmod(int(totals.argmax()), len(places))
-    return Join(ending_at(left.bounds, ends[last]), starting_at(right.bounds, starts[::-1][first]), first - last)
+    end, start, gap = _best_join(window, left.bounds, right.bounds, index.genome, index.sites)
+    return Join(ending_at(left.bounds, end), starting_at(right.bounds, start), gap)

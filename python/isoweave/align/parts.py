@@ -9,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from isoweave.align.annotated import Tolerance
 from isoweave.align.breakpoints import find_join
 from isoweave.align.cigar import PLACEMENTS, Placement, blocks_of, clipped
 from isoweave.align.general import DOUBTFUL, LONGEST_INTRON, USUAL_INTRON, AlignerFailed, best_places
+from isoweave.align.halves import find_halves
 from isoweave.align.tiny import with_tiny_blocks
 from isoweave.align.trimming import edits_along, keep_stretch, places_of_introns, without_doubtful_ends
 from isoweave.jit import inner, kernel
@@ -103,10 +105,10 @@ def _split(index: Index, part: Part, length: int) -> tuple[list[Part], bool]:
     return [[left], *rest], whole and spliced and acceptor - donor <= READ_THROUGH
 
 
-def _place_read(index: Index, calls: np.ndarray, barcode_first: bool) -> tuple[Part, list[Part]]:
-    """The droplet's own part, and all parts."""
+def _sort_out(index: Index, calls: np.ndarray, found: list[Part], barcode_first: bool) -> tuple[Part, list[Part]]:
+    """The droplet's own part, and all parts, of a read in which these were `found`."""
     candidates, parts = [], []
-    for part in _with_long_introns(index, calls):
+    for part in found:
         pieces, whole = _split(index, part, len(calls))
         candidates += [part] if whole else pieces
         parts += pieces
@@ -140,16 +142,18 @@ def _table(rows: list[tuple], schema: pa.Schema) -> pa.Table:
 
 
 def align_anywhere(
-    reads: Ragged, rows: np.ndarray, index: Index, barcode_first: bool
+    reads: Ragged, rows: np.ndarray, index: Index, tolerance: Tolerance, barcode_first: bool
 ) -> tuple[pa.Table, pa.Table, np.ndarray]:
     """The placements and joins of these rows, and the rows on which the aligner itself failed."""
     placements, joins, failed = [], [], []
+    halves = find_halves(reads, rows, index, tolerance)
     for row in rows.tolist():
         try:
-            own, parts = _place_read(index, reads.row(row), barcode_first)
+            found = [[half] for half in halves.get(row, ())] or _with_long_introns(index, reads.row(row))
         except AlignerFailed:
             failed.append(row)
             continue
+        own, parts = _sort_out(index, reads.row(row), found, barcode_first)
         placements += [(row, place.bounds[0], place.cigar, place.score, place.mapq) for place in own]
         if len(parts) > 1:
             joins += [(row, *join) for join in _joins(index, reads.row(row), parts)]

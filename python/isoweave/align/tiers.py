@@ -32,7 +32,7 @@ def place_reads(cdnas: pa.Table, index: Index, tolerance: Tolerance, barcode_fir
     rows = _unplaced(len(cdnas), given)
     quick = align_annotated(Ragged.from_arrow(cdnas["calls"].take(rows)) if len(given) else reads, index, tolerance)
     quick = with_columns(quick, row=rows[column(quick, "row")])
-    slow, joins, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, barcode_first)
+    slow, joins, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, tolerance, barcode_first)
     tiers = {"given": given, "annotation": quick, "spearfish": slow}
     placements = pa.concat_tables(tiers.values())
     row, start = column(placements, "row"), column(placements, "start")

@@ -29,7 +29,9 @@ def split(reads: Path, number: int, chunk_mb: float, chunks: Path) -> None:
     """Cut the sample's file of reads with this number into chunks."""
     chunks.mkdir(parents=True, exist_ok=True)
     for piece, table in enumerate(read_reads(reads, int(chunk_mb * 1e6))):
-        write_table(chunks / f"{number:06}-{piece:07}.arrow", table)
+        path = chunks / f"{number:06}-{piece:07}.arrow"
+        write_table(path.with_suffix(".new"), table)
+        path.with_suffix(".new").replace(path)  # so that it can be taken up at once
 
 
 def segment(chunk: Path, library: Path, segments: Path, tallies: Path) -> None:

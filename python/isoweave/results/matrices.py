@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import anndata
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array
 
 from isoweave.catalogue.folder import Catalogue
 from isoweave.catalogue.naming import Origin, origin_names
@@ -26,28 +24,6 @@ def _matrix(counts: pa.Table, layer: str, shape: tuple[int, int]) -> csr_array:
     matrix = csr_array((column(counts, layer), (column(counts, "droplet"), counts.column(1).to_numpy())), shape)
     matrix.eliminate_zeros()
     return matrix
-
-
-def _frame(table: pl.DataFrame) -> pd.DataFrame:
-    """Indexed by the first column, with plain Python strings, which every release of anndata can store and load."""
-    columns = {
-        series.name: pd.Series(series.to_numpy(), dtype=object if series.dtype == pl.String else None)
-        for series in table
-    }
-    index = pd.Index(columns.pop(table.columns[0]), dtype=object)
-    return pd.DataFrame(columns).set_axis(index)
-
-
-def _write_h5ad(
-    path: Path, counts: csr_array, layers: dict[str, csr_array], cells: pl.DataFrame, features: pl.DataFrame
-) -> None:
-    layers = {name: csr_matrix(layer, dtype=np.float32) for name, layer in layers.items()}
-    data = anndata.AnnData(
-        csr_matrix(counts, dtype=np.float32), _frame(cells), _frame(features), {"isoweave": STAMP}, layers=layers
-    )
-    if "x" in cells.columns:
-        data.obsm["spatial"] = np.column_stack([data.obs.pop(axis) for axis in "xy"])
-    data.write_h5ad(path, compression="gzip", compression_opts=1)
 
 
 def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.DataFrame:
@@ -88,6 +64,8 @@ def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path
     genes = genes.select("gene_id", "gene_name", origin)
     transcripts = transcripts.select("transcript_id", *genes[transcripts["gene"], :2], origin)
     if read_layout(library).barcode_length:
+        from isoweave.formats.h5ad import write_h5ad  # which takes a second to load
+
         cells = _describe_cells(listed, verdicts, library)
         names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))
         shown = np.flatnonzero((np.diff(raw.indptr) > 0) | column(listed, "is_cell"))
@@ -96,5 +74,5 @@ def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path
         if len(fused):  # Scanpy and Seurat fail on a matrix with no features
             write_matrix(out / "fusions", raw[rows][:, fused], cells["barcode"][rows], genes[fused, :2])
         write_matrix(out / "isoforms", isoforms.astype(np.float32), cells["barcode"][rows], names)
-        _write_h5ad(out / "genes.h5ad", raw[rows], layers, cells[rows], genes)
-        _write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells[rows], transcripts)
+        write_h5ad(out / "genes.h5ad", raw[rows], layers, cells[rows], genes, STAMP)
+        write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells[rows], transcripts, STAMP)

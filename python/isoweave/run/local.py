@@ -115,6 +115,8 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
             await pool.run(
                 "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.threads // 2), out=index
             )
+        else:
+            pool.prepare("collapse")
         if settings.known_fusions:
             await pool.run("known-fusions", pairs=settings.known_fusions, index=index, out=scratch / _WANTED)
 

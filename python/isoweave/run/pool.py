@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
-from isoweave.run.stages import run_stage, use_one_thread
+from isoweave.run.stages import load_stage, run_stage, use_one_thread
 
 # Called with a stage's name, and the numbers of its tasks that were just added and just finished.
 Progress = Callable[[str, int, int], None]
@@ -32,7 +32,7 @@ def _start_worker() -> None:
 class Pool:
     def __init__(self, workers: int, progress: Progress, finished: Path):
         """`finished` is a folder with the result of each task that is done, so that a later run can skip it."""
-        self._finished = finished
+        self._finished, self._workers = finished, workers
         self._others = set(multiprocessing.active_children())
         self._executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
         self._cores, self._turn, self._progress = asyncio.Semaphore(workers), asyncio.Lock(), progress
@@ -44,6 +44,11 @@ class Pool:
         for worker in set(multiprocessing.active_children()) - self._others:  # idle, unless a stage failed
             worker.kill()
         self._executor.shutdown(cancel_futures=True)
+
+    def prepare(self, stage: str) -> None:
+        """Have the idle workers start, and import a stage."""
+        for _ in range(self._workers - 1):
+            self._executor.submit(load_stage, stage)
 
     async def run(self, stage: str, consumes: Path | None = None, /, **arguments: Any) -> Any:
         """Run one task when there are cores for its `threads`, then delete the file that it `consumes`."""

@@ -1,5 +1,6 @@
 """The stages of one sample, and the folders between them. The pool skips a task that an earlier run finished."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -24,11 +25,20 @@ class LongReads:
 
     async def find_cells(self, chunk_mb: float, shards: int) -> None:
         run, library, outputs = self.run, self.library, self._folders("segments", "tallies")
-        await together(
-            run("split", reads=path.absolute(), number=number, chunk_mb=chunk_mb, chunks=self.work / "chunks")
-            for number, path in enumerate(self.sample.reads)
+        splitting = asyncio.ensure_future(
+            together(
+                run("split", reads=path.absolute(), number=number, chunk_mb=chunk_mb, chunks=self.work / "chunks")
+                for number, path in enumerate(self.sample.reads)
+            )
         )
-        await together(run("segment", path, chunk=path, library=library, **outputs) for path in self._files("chunks"))
+        segmenting: dict[Path, asyncio.Task] = {}
+        finished = False
+        while not finished:  # a file is unpacked by one core, and the others need not wait for its end
+            finished = bool((await asyncio.wait([splitting], timeout=0.1))[0] and splitting.result())
+            for path in self._files("chunks"):
+                if path not in segmenting:
+                    segmenting[path] = asyncio.create_task(run("segment", path, chunk=path, library=library, **outputs))
+        await asyncio.gather(*segmenting.values())
         self.shards = await run(
             "call-cells", tallies=outputs["tallies"], library=library, shards=shards, out=self.droplets
         )

@@ -29,7 +29,9 @@ def build_lookup(models: Models, genome: np.ndarray) -> Lookup:
     templates = np.append(owner, len(models.transcript) + np.arange(len(models.body_gene)))
     edges = np.unique(models.exons)
     first = edges.searchsorted(np.append(exons.values[::2], bodies.firsts()))
-    spans = Ragged.from_lengths(first, edges.searchsorted(np.append(exons.values[1::2], bodies.lasts())) - first)
+    has_introns = np.maximum.reduceat(exons.lengths(), models.body_models[:-1]) > 2  # or its pre-mRNA is the transcript
+    last = edges.searchsorted(np.append(exons.values[1::2], np.where(has_introns, bodies.lasts(), bodies.firsts())))
+    spans = Ragged.from_lengths(first, last - first)
     block = spans.owners()
     segment = 1 + first[block] + np.arange(len(block)) - spans.offsets[block]  # segment i ends at edge i
     block = block[np.argsort(segment, kind="stable")]
