@@ -5,7 +5,8 @@
 include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX ; KNOWN_FUSIONS } from './modules/setup'
 include { INSPECT ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
 include { COLLAPSE ; DISCOVER ; CATALOGUE ; MATCH ; QUANTIFY } from './modules/molecules'
-include { MATRICES ; BAM_PIECE ; BAM ; FUSIONS ; SUMMARY ; COMBINE ; TRANSCRIPTS } from './modules/results'
+include { LANE ; FRAGMENTS } from './modules/short'
+include { ABUNDANCES ; MATRICES ; BAM_PIECE ; BAM ; FUSIONS ; SUMMARY ; COMBINE ; TRANSCRIPTS } from './modules/results'
 
 // A path as it is written, not as a pattern; or no file.
 def existing(path) {
@@ -57,11 +58,15 @@ def checkParams() {
 
 workflow INPUTS {
     main:
-    def simulated = params.simulate && !params.input && !params.reads
+    def simulated = params.simulate && !(params.input || params.reads || params.short_1 || params.short_bam)
     def sheet = existing(params.input)
     def given = [
         'base': (sheet ? sheet.parent : launchDir).toUriString(),
         'reads': location(params.reads),
+        'short-1': location(params.short_1),
+        'short-2': location(params.short_2),
+        'short-bam': location(params.short_bam),
+        'contrast': params.contrast,
         'kit': isLayoutFile(params.kit) ? location(params.kit) : params.kit,
         'barcode-list': location(params.barcode_list),
         'cells': location(params.cells),
@@ -81,8 +86,14 @@ workflow INPUTS {
         given_ch = channel.value(given)
         index_ch = INDEX(existing(params.fasta), existing(params.gtf))
     }
-    samples_ch = PLAN(sheet, given_ch)
-        .flatMap { plan -> readJson(plan) }
+    PLAN(sheet, given_ch)
+    planned_ch = PLAN.out.samples.flatMap { plan -> readJson(plan) }
+    lanes_ch = planned_ch.flatMap { sample ->
+        sample.lanes.withIndex().collect { lane, number -> [[name: sample.name], number, existing(lane.first), existing(lane.second), existing(lane.bam)] }
+    }
+    facts_ch = planned_ch.map { sample -> [[name: sample.name], sample.reads.size() > 0, sample.lanes.size()] }
+    samples_ch = planned_ch
+        .filter { sample -> sample.reads }
         .map { sample ->
             def meta = [name: sample.name, kit: sample.kit]
             def others = [isLayoutFile(sample.kit) ? sample.kit : null, sample.barcode_list, sample.cells, sample.positions, sample.groups]
@@ -91,6 +102,9 @@ workflow INPUTS {
 
     emit:
     samples_ch
+    lanes_ch
+    facts_ch
+    design_ch = PLAN.out.design
     index_ch
 }
 
@@ -98,6 +112,7 @@ workflow {
     checkParams()
     def bam = params.bam
     def tolerance = params.junction_tolerance.toString()
+    def named_weights = ['equal', 'learned'].find { name -> name == params.hybrid_weights } ?: ''
     def shards_per_block = 16
     def most_bam_pieces = 128
 
@@ -109,11 +124,19 @@ workflow {
     found_ch = INSPECT(INPUTS.out.samples_ch)
         .transpose()
         .combine(INPUTS.out.samples_ch.map { row -> [row[0], row[1]] }, by: 0)
-        .map { _meta, library, reads -> [[name: readJson(library.resolve('library.json')).sample], library, reads] }
-    library_ch = found_ch.map { meta, library, _reads -> [meta, library] }
+        .map { meta, library, reads -> [[name: meta.name], library, reads] }
+        .combine(INPUTS.out.facts_ch, by: 0)
+        .map { meta, library, reads, _long, lanes ->
+            def name = readJson(library.resolve('library.json')).sample
+            if (lanes && name != meta.name) {
+                error("Sample ${meta.name} has several sample indexes, so its short reads belong to none. Split its long reads with 'isoweave demux' first.")
+            }
+            [[name: name], library, reads, lanes]
+        }
+    library_ch = found_ch.map { row -> [row[0], row[1]] }
 
     // Scatter by chunk of reads.
-    files_ch = found_ch.flatMap { meta, _library, reads -> reads.withIndex().collect { path, number -> [meta, number, path] } }
+    files_ch = found_ch.flatMap { meta, _library, reads, _lanes -> reads.withIndex().collect { path, number -> [meta, number, path] } }
     SEGMENT(SPLIT(files_ch, params.chunk_mb.toString()).transpose().combine(library_ch, by: 0))
     CALL_CELLS(gathered(SEGMENT.out.tallies).join(library_ch), params.shards.toString())
     droplets_ch = CALL_CELLS.out.droplets
@@ -127,19 +150,29 @@ workflow {
 
     // Gather by block of the genome, over all samples.
     blocks_ch = shards_ch.count().map { shards -> 1 + shards.intdiv(shards_per_block) }
-    DISCOVER(blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }, COLLAPSE.out.evidence.collect(sort: true), index_ch, tolerance, discovers())
+    DISCOVER(blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }, COLLAPSE.out.evidence.toSortedList(), index_ch, tolerance, discovers())
     chimeras_ch = COLLAPSE.out.molecules.map { meta, _molecules, chimeras -> [meta, chimeras] }
-    catalogue_ch = CATALOGUE(DISCOVER.out.collect(sort: true), blocks_ch, chimeras_ch.map { row -> row[1] }.collect(sort: true), wanted_ch, index_ch, discovers())
+    catalogue_ch = CATALOGUE(DISCOVER.out.collect(sort: true), blocks_ch, chimeras_ch.map { row -> row[1] }.toSortedList(), wanted_ch, index_ch, discovers())
     MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), catalogue_ch, index_ch, tolerance)
+
+    // Scatter by lane of short reads.
+    LANE(INPUTS.out.lanes_ch, catalogue_ch, index_ch)
+    FRAGMENTS(gathered(LANE.out).join(INPUTS.out.facts_ch.map { meta, _long, lanes -> [meta, lanes] }), catalogue_ch)
+    short_ch = FRAGMENTS.out.join(INPUTS.out.facts_ch)
+    helpers_ch = found_ch.filter { _meta, _library, _reads, lanes -> !lanes }.map { row -> [row[0], []] }.mix(FRAGMENTS.out)
 
     // Gather by sample.
     places_ch = gathered(MATCH.out.places)
-    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(facts_ch), catalogue_ch)
-    finished_ch = MATRICES(counted_ch.join(facts_ch), catalogue_ch)
+    counted_ch = QUANTIFY(places_ch.join(gathered(MATCH.out.options)).join(facts_ch).join(helpers_ch), catalogue_ch, named_weights, named_weights ? [] : existing(params.hybrid_weights))
+    alone_ch = short_ch.filter { _meta, _fragments, has_long, _lanes -> !has_long }.map { row -> [row[0], row[1]] }
+    pooled_ch = counted_ch.map { meta, counted -> [meta, counted.resolve('pooled')] }.mix(alone_ch)
+    ABUNDANCES(pooled_ch, catalogue_ch)
+    tables_ch = ABUNDANCES.out.folder
+    finished_ch = MATRICES(counted_ch.join(facts_ch), catalogue_ch).join(ABUNDANCES.out.files)
     if (discovers()) {
         FUSIONS(gathered(chimeras_ch).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
         finished_ch = finished_ch.join(FUSIONS.out.files)
-        COMBINE(FUSIONS.out.folder.collect(sort: true))
+        tables_ch = tables_ch.mix(FUSIONS.out.folder)
     }
     if (bam != 'none') {
         pieces_ch = counts_ch.flatMap { meta, count ->
@@ -155,6 +188,7 @@ workflow {
     ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
     SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
 
-    any_ch = counted_ch.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }
+    COMBINE(tables_ch.collect(sort: true), INPUTS.out.design_ch)
+    any_ch = pooled_ch.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }
     TRANSCRIPTS(any_ch.combine(catalogue_ch).map { row -> row[1] }, index_ch)
 }

@@ -1,4 +1,4 @@
-include { fileOption } from './shell'
+include { fileOption ; option } from './shell'
 
 process COLLAPSE {
     input:
@@ -77,8 +77,10 @@ process QUANTIFY {
     tag "${meta.name}"
 
     input:
-    tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets)
+    tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets), path(fragments, stageAs: 'short/*')
     path catalogue
+    val weights
+    path model, stageAs: 'hybrid-weights/*'
 
     output:
     tuple val(meta), path('counted')
@@ -86,6 +88,7 @@ process QUANTIFY {
     script:
     """
     isoweave stage quantify --places places --options options --catalogue catalogue --droplets ${droplets} \\
-        --library library --out counted
+        --library library ${fileOption('short', fragments)} ${option('hybrid-weights', weights)} \\
+        ${fileOption('hybrid-weights', model)} --out counted
     """
 }

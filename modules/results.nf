@@ -3,6 +3,25 @@ include { option } from './shell'
 // Each task writes under `results/` the paths that its files are to have in the output folder. Files are
 // published one by one where two tasks write to one folder.
 
+process ABUNDANCES {
+    publishDir params.outdir, mode: 'copy', saveAs: { name -> name.startsWith('results/') ? name - 'results/' : null }
+
+    input:
+    tuple val(meta), path(reads, stageAs: 'pooled')
+    path catalogue
+
+    output:
+    tuple val(meta), path('results/**', type: 'file'), emit: files
+    path 'copy', emit: folder
+
+    script:
+    """
+    isoweave stage abundances --reads pooled --catalogue catalogue ${option('sample', meta.name)} \\
+        ${option('out', "results/${meta.name}")}
+    cp -R results copy
+    """
+}
+
 process MATRICES {
     publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
 
@@ -11,7 +30,7 @@ process MATRICES {
     path catalogue
 
     output:
-    tuple val(meta), path('results/**', type: 'file')
+    tuple val(meta), path('results/**', type: 'file', arity: '0..*')
 
     script:
     """
@@ -96,6 +115,7 @@ process COMBINE {
 
     input:
     path samples, stageAs: 'samples/?/*'
+    path design
 
     output:
     path 'combined/*'
@@ -104,7 +124,7 @@ process COMBINE {
     """
     mkdir all
     cp -RL samples/*/*/* all
-    isoweave stage combine --samples all --out combined
+    isoweave stage combine --samples all --design ${design} --out combined
     """
 }
 

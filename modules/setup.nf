@@ -16,12 +16,13 @@ process PLAN {
     val given
 
     output:
-    path 'samples.json'
+    path 'samples.json', emit: samples
+    path 'design.json', emit: design
 
     script:
     def options = given.collect { name, value -> option(name, value) }.join(' ')
     """
-    isoweave stage plan ${fileOption('sheet', sheet)} ${options} --out samples.json
+    isoweave stage plan ${fileOption('sheet', sheet)} ${options} --out samples.json --design design.json
     """
 }
 

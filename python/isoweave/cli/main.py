@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from isoweave import __version__
+from isoweave.cli.options import FASTA, READS, Annotation, BarcodeList, Cells, Kit, Outdir, Positions, Threads
+from isoweave.cli.simulation import simulate, train_weights
 from isoweave.defaults import EQUAL, READ_LENGTH
 from isoweave.errors import InputError
 from isoweave.run.settings import (
@@ -26,18 +28,6 @@ from isoweave.run.settings import (
 from isoweave.run.stages import run_stage, use_one_thread
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-Outdir = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
-Threads = Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all")]
-Kit = Annotated[
-    str | None, typer.Option(help="Such as 10x-3p-v3, or a layout file.", show_default="found from the reads")
-]
-BarcodeList = Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")]
-Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")]
-Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
-_READS = "One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."
-_FASTA, _GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
-Annotation = Annotated[Path | None, typer.Option(help=_GTF, show_default="built from the reads")]
 
 
 def _show_version(asked: bool) -> None:
@@ -82,8 +72,8 @@ def _run_and_report(settings: Settings) -> None:
 def run(
     outdir: Outdir,
     sheet: Annotated[Path | None, typer.Option("--input", help="A sample sheet.")] = None,
-    reads: Annotated[list[Path] | None, typer.Option(help=_READS)] = None,
-    fasta: Annotated[Path | None, typer.Option(help=_FASTA)] = None,
+    reads: Annotated[list[Path] | None, typer.Option(help=READS)] = None,
+    fasta: Annotated[Path | None, typer.Option(help=FASTA)] = None,
     gtf: Annotation = None,
     index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,
     short_1: Annotated[
@@ -126,7 +116,7 @@ def run(
 
 @app.command()
 def demux(
-    reads: Annotated[list[Path], typer.Option(help=_READS)],
+    reads: Annotated[list[Path], typer.Option(help=READS)],
     outdir: Outdir,
     kit: Kit = None,
     barcode_list: BarcodeList = None,
@@ -150,7 +140,7 @@ def demux(
 
 @app.command()
 def index(
-    fasta: Annotated[Path, typer.Option(help=_FASTA)],
+    fasta: Annotated[Path, typer.Option(help=FASTA)],
     outdir: Outdir,
     gtf: Annotation = None,
     threads: Threads = None,
@@ -177,26 +167,8 @@ def kvalue(
     write_k_values(gtf, output, read_length)
 
 
-@app.command()
-def simulate(
-    outdir: Outdir,
-    fasta: Annotated[Path | None, typer.Option(help=_FASTA, show_default="a made-up genome")] = None,
-    gtf: Annotated[Path | None, typer.Option(help=_GTF)] = None,
-    kit: Annotated[str, typer.Option(help="The kit to imitate.")] = "10x-3p-v3",
-    reads: Annotated[int, typer.Option(min=1, max=20_000_000, help="About how many reads.")] = 20_000,
-    cells: Annotated[int, typer.Option(min=1, max=100_000, help="How many cells.")] = 40,
-    genes: Annotated[int, typer.Option(min=1, max=50_000, help="Genes of the made-up genome.")] = 60,
-    error_rate: Annotated[float, typer.Option(min=0, max=0.2, help="Of the median read.")] = 0.02,
-    hide: Annotated[float, typer.Option(min=0, max=1, help="The chance that genes.gtf lacks a further isoform.")] = 0.4,
-    fusions: Annotated[int, typer.Option(min=0, max=1000, help="How many fusions.")] = 4,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same library.")] = 1,
-) -> None:
-    """Simulate a single-cell Nanopore library, with its truth."""
-    from isoweave.simulate.library import Recipe, simulate_library
-
-    require_files(fasta, gtf)
-    simulate_library(outdir, Recipe(kit, reads, cells, genes, error_rate, hide, fusions, seed), fasta, gtf)
-    typer.echo(f"Library: {outdir}")
+app.command()(simulate)
+app.command()(train_weights)
 
 
 @app.command()

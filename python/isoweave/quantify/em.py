@@ -65,7 +65,7 @@ def _iterate(
                     fresh[target] += abundance[target] * likelihoods[option] * total
             change, long, short = 0.0, totals[LONG, community] / long, totals[SHORT, community] / short
             for target in targets:
-                change, last[target] = max(change, abs(fresh[target] - last[target])), fresh[target]
+                change, last[target] = max(change, float(abs(fresh[target] - last[target]))), fresh[target]
                 rate = long * exposure[LONG, target] + short * exposure[SHORT, target]
                 abundance[target] = max(fresh[target] / (rate + 1e-300), 1e-30)
             if change < settled:
@@ -97,8 +97,8 @@ def solve(
     options, counts, size = problem.options, problem.counts, len(communities.members.offsets) - 1
     alone, firsts = options.lengths() == 1, options.firsts()
     fixed = prior.sum(axis=0) + np.bincount(firsts[alone], counts[alone], prior.shape[1])
-    totals = np.bincount(problem.kinds * size + communities.labels[firsts], counts, 2 * size).reshape(2, size)
-    totals = totals + [np.bincount(communities.labels, own, size) for own in prior]
+    reads = np.bincount(problem.kinds * size + communities.labels[firsts], counts, 2 * size).reshape(2, size)
+    totals = reads + [np.bincount(communities.labels, own, size) for own in prior]
     abundance = (fixed + 1) / np.maximum(problem.exposure.max(axis=0), 1e-9) if start is None else start.copy()
     _iterate(problem, communities.members, communities.shared, fixed, totals, abundance, steps, settled)
     return abundance

@@ -35,7 +35,7 @@ def merge_alike(options: Ragged, likelihoods: np.ndarray, counts: np.ndarray) ->
     """Rows with the same targets and nearly the same ratios of likelihoods become one, with the mean of those."""
     keys, which = np.unique(options.owners() << 32 | options.values, return_inverse=True)
     row, target, weights = keys >> 32, keys & 0xFFFFFFFF, np.bincount(which, likelihoods)
-    weights /= np.maximum.reduceat(weights, run_offsets(row)[:-1])[row]
+    weights = weights / np.maximum.reduceat(weights, run_offsets(row)[:-1])[row]
     row, target, weights = (values[weights >= _NEGLIGIBLE] for values in (row, target, weights))
     offsets, steps = run_offsets(row), np.round(-np.log(weights) / _ALIKE).astype(np.int64)
     hashes = np.bitwise_xor.reduceat(scramble_all(target << 8 | steps), offsets[:-1])

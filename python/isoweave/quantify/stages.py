@@ -75,10 +75,8 @@ def _pool(
 ) -> tuple[np.ndarray, Reads, dict[str, Any]]:
     """Each option's posterior by all that the cells and any short reads show; that problem, and the facts about it."""
     own = expand(targets.offsets, np.flatnonzero(in_cells))
-    reads, facts = (
-        long_reads(Ragged(targets.values[own.values], own.offsets), weights[own.values], np.ones(in_cells.sum())),
-        {},
-    )
+    reads = long_reads(Ragged(targets.values[own.values], own.offsets), weights[own.values], np.ones(in_cells.sum()))
+    facts: dict[str, Any] = {}
     if short:
         fragments, facts = read_reads(short)
         reads = join_reads(

@@ -103,7 +103,11 @@ def _check_design(rows: list[Row], facts: dict[str, dict[str, str]]) -> None:
 
 def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
     """Rows with one name are one sample."""
-    facts, files, lanes = dict[str, dict[str, str]](), defaultdict(list), defaultdict(list)
+    facts, files, lanes = (
+        dict[str, dict[str, str]](),
+        defaultdict[str, list[Path]](list),
+        defaultdict[str, list[Lane]](list),
+    )
     seen: dict[Path, str] = {}
 
     def located(name: str) -> Path:

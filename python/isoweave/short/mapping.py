@@ -80,7 +80,7 @@ def _vote(side: int, stamp: int, seeds: Seeds, lookup: Lookup, work: _Work, touc
     while i < len(hits):
         position, first = hit_position(hits[i]), i
         start, segment = position - hit_place(hits[i]), np.searchsorted(lookup.edges, position, side="right")
-        end = lookup.edges[min(segment, len(lookup.edges) - 1)]
+        end = lookup.edges[min(int(segment), len(lookup.edges) - 1)]
         i += 1
         while i < len(hits) and hit_position(hits[i]) - hit_place(hits[i]) == start and hit_position(hits[i]) < end:
             i += 1

@@ -1,4 +1,4 @@
-"""The RNA that droplets capture."""
+"""The RNA that droplets, or a tube, capture."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,20 @@ import numpy as np
 from isoweave.ragged import Ragged, frozen
 from isoweave.reference.blocks import lengths_of
 from isoweave.reference.genome import spliced
-from isoweave.reference.models import Models, exons_of
 from isoweave.reference.sites import poly_a_at
+from isoweave.simulate.expression import CELL_TYPES, SHORTEST_TRANSCRIPT
 
-CELL_TYPES = 3
 _EMPTY_PER_CELL, _EMPTY_SIZE = 25, 0.004  # droplets, and their RNA as a share of a cell's
-_PRE_MRNA, _INTERNALLY_PRIMED = 0.12, 0.03
+_PRE_MRNA_IN_CELLS, _PRE_MRNA_IN_BULK, _INTERNALLY_PRIMED = 0.12, 0.03, 0.03
 _MEDIAN_REACH = 1300  # bases that reverse transcription covers
-SHORTEST_TRANSCRIPT = 200
+_SHORTEST_CDNA = 60
+_NEIGHBOURS = 25  # molecules of a profile, on each side in the order of length, whose truncation may be taken
+
+
+class Rnas(NamedTuple):
+    genome: np.ndarray
+    exons: Ragged  # of the models, and then of the fusions
+    models: int
 
 
 class Molecules(NamedTuple):
@@ -25,48 +31,55 @@ class Molecules(NamedTuple):
     end: np.ndarray
 
 
-def _profiles(models: Models, fusions: int, rng: np.random.Generator) -> np.ndarray:
-    """Each cell type's share of each model and fusion. Types differ in the level of every gene and in the isoforms of
-    some. A fusion is as common as a middling isoform."""
-    body = Ragged(models.transcript, models.body_models).owners()
-    bodies = len(models.body_gene)
-    usage = np.tile(rng.gamma(0.5, size=len(body)), (CELL_TYPES, 1))
-    usage = np.where((rng.random((CELL_TYPES, bodies)) < 0.1)[:, body], rng.gamma(0.5, size=usage.shape), usage)
-    usage = usage * (lengths_of(exons_of(models)) >= SHORTEST_TRANSCRIPT)
-    usage /= np.maximum(np.add.reduceat(usage, models.body_models[:-1], axis=1), 1e-300)[:, body]
-    levels = rng.lognormal(0, 1.3, bodies) * rng.lognormal(0, 0.7, (CELL_TYPES, bodies))
-    shares = np.column_stack([usage * levels[:, body], np.tile(rng.lognormal(-1, 0.5, fusions), (CELL_TYPES, 1))])
-    return shares / shares.sum(axis=1, keepdims=True)
+def truncate_like(known: np.ndarray, length: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and ends like those of `known` molecules of about the same length, as miniSim takes them.
+
+    What is kept is as long as theirs, unless they reach the 5' end.
+    """
+    known = known[np.argsort(known[:, 0], kind="stable")]
+    rows = known[:, 0].searchsorted(length) + rng.integers(-_NEIGHBOURS, _NEIGHBOURS + 1, len(length))
+    whole, at_start, at_end = known[rows.clip(0, len(known) - 1)].T
+    end = np.maximum(length - at_end, np.minimum(length, 2 * _SHORTEST_CDNA))
+    start = np.where(at_start < _SHORTEST_CDNA, at_start, end - (whole - at_start - at_end))
+    return start.clip(0, end - _SHORTEST_CDNA), end
 
 
 def capture(
-    genome: np.ndarray, models: Models, exons: Ragged, cells: int, count: int, rng: np.random.Generator
+    rnas: Rnas, profile: np.ndarray, cells: int, count: int, truncations: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[Molecules, np.ndarray]:
-    """So many molecules, and the type of each cell. `exons` are those of the models, and then of the fusions."""
-    sizes = np.append(rng.lognormal(0, 0.45, cells), np.full(_EMPTY_PER_CELL * cells, _EMPTY_SIZE))
-    droplet, types = rng.choice(len(sizes), count, p=sizes / sizes.sum()), rng.integers(CELL_TYPES, size=cells)
-    source = np.where(droplet < cells, types[np.minimum(droplet, cells - 1)], rng.integers(CELL_TYPES, size=count))
+    """So many molecules, and the type of each cell. With no `cells`, they are a bulk sample of all types."""
+    droplet, types, source = (
+        np.zeros(count, np.int64),
+        rng.integers(CELL_TYPES, size=cells),
+        rng.integers(CELL_TYPES, size=count),
+    )
+    if cells:
+        sizes = np.append(rng.lognormal(0, 0.45, cells), np.full(_EMPTY_PER_CELL * cells, _EMPTY_SIZE))
+        droplet = rng.choice(len(sizes), count, p=sizes / sizes.sum())
+        source = np.where(droplet < cells, types[np.minimum(droplet, cells - 1)], source)
     model = np.empty(count, np.int64)
-    for number, profile in enumerate(_profiles(models, len(exons.offsets) - len(models.exon_offsets), rng)):
-        model[source == number] = rng.choice(len(profile), np.count_nonzero(source == number), p=profile)
-    length = lengths_of(exons)[model]
+    for number, shares in enumerate(profile):
+        model[source == number] = rng.choice(len(shares), np.count_nonzero(source == number), p=shares)
+    length = lengths_of(rnas.exons)[model]
     end = length - rng.poisson(3, count)
     end = np.where(rng.random(count) < _INTERNALLY_PRIMED, rng.integers(SHORTEST_TRANSCRIPT - 50, end), end)
     reach = 100 + rng.lognormal(np.log(_MEDIAN_REACH), 0.7, count).astype(np.int64)
     start = np.maximum(np.minimum(rng.geometric(1 / 12, count), 60), end - reach)
+    if truncations is not None:
+        start, end = truncate_like(truncations, length, rng)
 
-    mature, has_introns = np.ones(count, bool), (exons.lengths()[model] > 2) & (model < len(models.transcript))
-    for row in np.flatnonzero((rng.random(count) < _PRE_MRNA) & has_introns):
-        first, last = exons.row(model[row])[[0, -1]]
+    mature, has_introns = np.ones(count, bool), (rnas.exons.lengths()[model] > 2) & (model < rnas.models)
+    for row in np.flatnonzero((rng.random(count) < (_PRE_MRNA_IN_CELLS if cells else _PRE_MRNA_IN_BULK)) & has_introns):
+        first, last = rnas.exons.row(model[row])[[0, -1]]
         tries = rng.integers(first + SHORTEST_TRANSCRIPT - 50, last, 400)
-        sites = tries[poly_a_at(tries, genome)[1] >= 10]
+        sites = tries[poly_a_at(tries, rnas.genome)[1] >= 10]
         if len(sites):
             mature[row], start[row], end[row] = False, max(first, sites[0] - reach[row]), sites[0]
     return Molecules(droplet, model, mature, start, end), types
 
 
-def cdna_of(molecules: Molecules, row: int, genome: np.ndarray, exons: Ragged) -> np.ndarray:
+def cdna_of(molecules: Molecules, row: int, rnas: Rnas) -> np.ndarray:
     start, end = molecules.start[row], molecules.end[row]
     if molecules.mature[row]:
-        return spliced(genome, exons.row(molecules.model[row]))[start:end]
-    return spliced(genome, frozen(np.array([start, end])))
+        return spliced(rnas.genome, rnas.exons.row(molecules.model[row]))[start:end]
+    return spliced(rnas.genome, frozen(np.array([start, end])))

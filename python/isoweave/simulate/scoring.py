@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from scipy.io import mmread
 
@@ -99,3 +100,31 @@ def score_sample(library: Path, results: Path) -> dict[str, float]:
         "isoform_error": _error(mature, isoforms, "barcode", "transcript_id"),
         "cell_type_isoform_error": _error(mature, isoforms, "cell_type", "transcript_id"),
     } | scores
+
+
+def relative_differences(true: np.ndarray, found: np.ndarray) -> np.ndarray:
+    return abs(true - found) / np.maximum(true + found, 1e-300)
+
+
+def score_abundances(library: Path, results: Path) -> dict[str, float]:
+    """Of a simulation that hides no isoform. `error` is the sum of absolute differences in TPM, as a share of all;
+    `mard` the median, over genes with several isoforms, of their mean relative difference; and `coverage` the share of
+    the expressed isoforms whose interval holds the truth."""
+    both = _table(results / "abundance.tsv").join(
+        _table(library / "truth" / "abundance.tsv"), on="transcript_id", how="full"
+    )
+    both = both.with_columns(pl.col("^tpm.*$").cast(float).fill_null(0))
+    true, found = both["tpm_right"].to_numpy(), both["tpm"].to_numpy()
+    expressed = both.with_columns(difference=relative_differences(true, found)).filter(true > 0)
+    genes = expressed.group_by("gene_id").agg(pl.mean("difference"), pl.len()).filter(pl.col("len") > 1)
+    return {
+        "error": float(abs(true - found).sum() / 1e6),
+        "mard": float(np.median(genes["difference"])),
+        "coverage": expressed.select(pl.col("tpm_right").is_between("tpm_low", "tpm_high").mean()).item(),
+    }
+
+
+def score_switches(library: Path, results: Path) -> dict[str, int]:
+    """Genes, of a simulation with two conditions."""
+    true, found = (set(_table(path / "switches.tsv")["gene_id"]) for path in (library / "truth", results / "combined"))
+    return {"changed": len(true), "reported": len(found), "false": len(found - true)}
