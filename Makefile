@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/isoweave demo --outdir demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -22,3 +22,4 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/whole_run.py
+	$(BIN)/python benchmarks/bulk.py

@@ -4,12 +4,23 @@ Usage: python benchmarks/measure.py COMMAND ...
 """
 
 import contextlib
+import json
 import resource
 import subprocess
 import sys
 import time
 
 import psutil
+
+ISOWEAVE = [sys.executable, "-m", "isoweave"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def show(**row):
+    print(
+        json.dumps({name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}),
+        flush=True,
+    )
 
 
 def _memory(process):

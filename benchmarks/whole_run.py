@@ -1,32 +1,21 @@
 """Time whole runs on simulated libraries beside the fastest spliced aligner alone, and score them against the truth."""
 
 import argparse
-import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from isoweave.simulate.scoring import score_sample
-from measure import measure
+from measure import ISOWEAVE, QUIET, measure, show
 
 ROOT = Path(__file__).resolve().parent.parent
-ISOWEAVE = [sys.executable, "-m", "isoweave"]
 ALIGNER_ALONE = """
 import sys, spearfish
 fasta, gtf, reads, bam, threads = sys.argv[1:]
 index = spearfish.GenomeIndex.build(fasta, annotation=gtf, threads=int(threads))
 spearfish.SplicedMapper(index, "ont", threads=int(threads)).map_file(reads, bam=bam)
 """
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-def show(**row):
-    print(
-        json.dumps({name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}),
-        flush=True,
-    )
 
 
 def benchmark(reads, options, folder):

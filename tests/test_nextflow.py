@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from commands import differences, isoweave, reference_of, summary_of
+from test_runs import write_reads
 
 ROOT = Path(__file__).parent.parent
 
@@ -45,19 +46,25 @@ def test_a_sheet_under_the_strict_parser(demo, tmp_path):
         ("b", lines[8000:16_000]),
     ):
         (data / f"{file}.fq").write_bytes(b"".join(part))
+    rnas = (demo / "results" / "transcripts.fa").read_text().split("\n")[1::2]
+    for lane in 1, 2:
+        write_reads(
+            data / f"short {lane}.fq", [rna[at : at + 80] for rna in rnas[::lane] for at in range(0, len(rna) - 80, 40)]
+        )
     shutil.copy(demo / "library" / "truth" / "cells.tsv", data)
     (data / "s.csv").write_text(
-        f"sample,reads,cells\n1,z 1.fq,\n1,empty.fq,\n1,a.fq,\n{name},b.fq,cells.tsv\nnone,none.fq,\n"
+        f"sample,reads,cells,condition,short_1\n1,z 1.fq,,x,\n1,empty.fq,,,\n1,a.fq,,,short 1.fq\n"
+        f"{name},b.fq,cells.tsv,y,\nnone,none.fq,,y,\nshort,,,y,short 2.fq\n"
     )
     isoweave("index", *reference_of(demo / "library"), "--outdir", data / "index")
     options = "--input", "my data/s.csv", "--index", "my data/index", "--bam", "reads"
     (data / "my pairs").write_text("Gene1::Gene2\n")
-    more = {"--known-fusions": "my data/my pairs", "--junction-tolerance": 5}
+    more = {"--known-fusions": "my data/my pairs", "--junction-tolerance": 5, "--contrast": "y:x"}
     isoweave("run", *options, *(f"{name}={value}" for name, value in more.items()), "--outdir", "local", cwd=tmp_path)
     options += tuple(word for name, value in more.items() for word in ("--" + name[2:].replace("-", "_"), value))
     done = nextflow("25.04", *options, "--outdir", "out", folder=tmp_path, NXF_SYNTAX_PARSER="v2")
     assert done.returncode == 0, done.stdout
-    for sample in "1", name:
+    for sample in "1", name, "short":
         assert summary_of(tmp_path / "out" / sample)["sample"] == sample
     assert differences(tmp_path / "out", tmp_path / "local") == []
     assert "absent" in (tmp_path / "out" / "combined" / "fusions.tsv").read_text()

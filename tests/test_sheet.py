@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from isoweave.design import Design
 from isoweave.errors import InputError
-from isoweave.run.settings import Sample
+from isoweave.run.settings import Lane, Sample
 from isoweave.run.sheet import list_samples
 
 BASE = Path("/data")
@@ -16,7 +17,7 @@ CLEAN = "sample,reads,kit,cells\n007,a 1.fq,10x-3p-v3,\nMüller,b.fq,,\n007,/abs
 
 def samples_in(tmp_path, text, encoding="utf-8", kit=None, cells=None):
     (tmp_path / "s.csv").write_text(text, encoding, newline="")
-    return list_samples(tmp_path / "s.csv", [], kit, BASE, cells=cells)
+    return list_samples(tmp_path / "s.csv", {}, BASE, kit=kit, cells=cells)
 
 
 @pytest.mark.parametrize(
@@ -58,12 +59,26 @@ def test_options_fill_in_what_a_sample_leaves_empty(tmp_path):
         ("sample,reads\na,b\nA,c\n", "line 3: 'sample'"),
         ("sample,reads,kit\na,b,10x-3p-v3\na,c,10x-5p-v2\n", "line 3: 'kit'"),
         ("sample,reads,kit\na,b,dropseq\n", "line 2: There is no kit"),
-        ("sample,reads,short_1\na,b,c\n", "line 2: .*'short_1'"),
+        ("sample,short_2\na,c\n", "line 2: .*no 'short_1'"),
+        ("sample,short_1,short_2\na,c,c\n", "line 2: .*given before"),
+        ("sample,short_1,short_bam\na,c,d\n", "line 2: .*same reads"),
+        ("sample,reads,condition\na,b,ill\nc,d,Ill\n", "line 3: the condition 'Ill' is 'ill' earlier"),
+        ("sample,reads,condition\na,b,ill\nc,d,\n", "line 3: 'condition' is empty"),
     ],
 )
 def test_a_bad_sheet_is_explained(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         samples_in(tmp_path, text)
+
+
+def test_lanes_conditions_and_contrasts(tmp_path):
+    text = "sample,reads,short_1,short_2,condition,subject\na,l.fq,1.fq,2.fq,day 0,Ann\n"
+    text += "a,,3.fq,4.fq,,\nb,,5.fq,,t:1,\nc,m.fq,,,late,\n"
+    a, b, c = samples = samples_in(tmp_path, text)
+    assert a.lanes == tuple(Lane(first=BASE / f"{i}.fq", second=BASE / f"{i + 1}.fq") for i in (1, 3))
+    assert (a.subject, b.reads, b.lanes, c.lanes) == ("Ann", (), (Lane(first=BASE / "5.fq"),), ())
+    assert Design.plan(samples, []).contrasts == [("day 0", "t:1"), ("day 0", "late"), ("t:1", "late")]
+    assert Design.plan(samples, ["t:1:Day 0"]).contrasts == [("t:1", "day 0")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
@@ -76,7 +91,7 @@ def reads_in(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    return [str(path.relative_to(folder)) for path in list_samples(None, [folder], None, Path())[0].reads]
+    return [str(path.relative_to(folder)) for path in list_samples(None, {"reads": [folder]}, Path())[0].reads]
 
 
 def test_a_minknow_folder_gives_its_passed_reads_once(tmp_path):

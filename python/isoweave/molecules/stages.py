@@ -1,12 +1,13 @@
 """The stage from a shard's cDNAs to molecules."""
 
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.annotated import LONGEST_CLIP, calibrate
+from isoweave.align.annotated import LONGEST_CLIP, Tolerance, calibrate
 from isoweave.align.cigar import blocks_of, clipped
 from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
@@ -146,6 +147,13 @@ def _chimeras(cdnas: pa.Table, joins: pa.Table, aligned: _Aligned, molecules: Ra
     return with_columns(joins, start_seen=seen[:, 0], end_seen=seen[:, 1]).select(CHIMERAS.names)
 
 
+@functools.lru_cache(maxsize=1)
+def _tolerance(library: Path, index: Path, _modified: int) -> Tolerance:
+    """A worker has many shards of one sample."""
+    reference = Index(index)
+    return calibrate(Ragged.from_arrow(orient(read_given(library, "probe"), reference)["calls"]), reference)
+
+
 def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out: Path) -> None:
     """Align one shard's cDNAs and collapse them into molecules.
 
@@ -154,11 +162,8 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     """
     reference, sample = Index(index), read_library(library)
     layout = sample.layout
-    cdnas, probe = (
-        orient(table, reference)
-        for table in (gather(files_in(routed), shard).combine_chunks(), read_given(library, "probe"))
-    )
-    tolerance = calibrate(Ragged.from_arrow(probe["calls"]), reference)
+    cdnas = orient(gather(files_in(routed), shard).combine_chunks(), reference)
+    tolerance = _tolerance(library, index, library.stat().st_mtime_ns)
     placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense)
     aligned = _describe(cdnas, placements, reference, layout)
     molecules, umis = _find_molecules(cdnas, aligned, layout)

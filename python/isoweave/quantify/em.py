@@ -98,8 +98,8 @@ def solve(
     alone, firsts = options.lengths() == 1, options.firsts()
     fixed = prior.sum(axis=0) + np.bincount(firsts[alone], counts[alone], prior.shape[1])
     reads = np.bincount(problem.kinds * size + communities.labels[firsts], counts, 2 * size).reshape(2, size)
-    totals = reads + [np.bincount(communities.labels, own, size) for own in prior]
-    abundance = (fixed + 1) / np.maximum(problem.exposure.max(axis=0), 1e-9) if start is None else start.copy()
+    totals = reads + [np.bincount(communities.labels, own.clip(0), size) for own in prior]
+    abundance = (fixed.clip(0) + 1) / np.maximum(problem.exposure.max(axis=0), 1e-9) if start is None else start.copy()
     _iterate(problem, communities.members, communities.shared, fixed, totals, abundance, steps, settled)
     return abundance
 

@@ -25,7 +25,7 @@ def describe_communities(solver: Solver) -> np.ndarray:
     np.minimum.at(shortest, labels[solver.isoform], lengths[solver.isoform])
     features += [longest, shortest, solver.by_community(lengths) / np.maximum(isoforms, 1)]
     abundance = solver.solve(problem)
-    shares = abundance / (solver.by_community(abundance)[labels] + 1e-300)
+    shares = abundance * solver.isoform / (solver.by_community(abundance)[labels] + 1e-300)
     features += [solver.by_community(shares * lengths), solver.by_community(shares**2)]
     mature = solver.expected(problem, abundance)
     for kind in LONG, SHORT:

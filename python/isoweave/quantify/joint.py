@@ -99,6 +99,11 @@ class Solver:
         pseudocounts[problem.kinds.min()] = prior * self.isoform
         return solve(problem, self.communities, pseudocounts, **limits)
 
+    def best(self, problem: Problem) -> np.ndarray:
+        """The likeliest abundances, without the isoforms that cannot pay half a read for being there. One doubtful read
+        could otherwise draw to an absent isoform all those that fit it as well as another."""
+        return self.solve(problem, start=self.solve(problem, -0.5, start=self.solve(problem)))
+
     def expected(self, problem: Problem, abundance: np.ndarray) -> np.ndarray:
         """The reads of each kind and target."""
         shares = posteriors(problem.options, problem.likelihoods, abundance)

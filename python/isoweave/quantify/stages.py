@@ -54,7 +54,7 @@ def _sample(shards: list[pa.Table], molecules: int, of: int) -> list[pa.Table]:
 
 def _posteriors(targets: Ragged, weights: np.ndarray, solver: Solver, problem: Problem) -> np.ndarray:
     abundance = np.full(max(targets.values.max(), solver.targets[-1]) + 1, 1e-30)
-    abundance[solver.targets] = solver.solve(problem)
+    abundance[solver.targets] = solver.best(problem)
     return posteriors(targets, weights, abundance)
 
 

@@ -28,7 +28,7 @@ class Estimates(NamedTuple):
 
 def estimate_with_replicates(solver: Solver, long_weights: np.ndarray) -> Estimates:
     problem, weighted, rng = solver.problem, solver.weighted(long_weights), np.random.default_rng(0)
-    best, labels = solver.solve(weighted), solver.communities.labels
+    best, labels = solver.best(weighted), solver.communities.labels
     counts, tpm = np.empty((2, REPLICATES + 1, len(best)))
     counts[0], tpm[0] = solver.expected(problem, best).sum(axis=0), solver.tpm(problem, best)
     spread = (np.bincount(labels, best) / np.bincount(labels))[labels]

@@ -1,6 +1,7 @@
 """Worker processes that run stages."""
 
 import asyncio
+import gc
 import hashlib
 import json
 import multiprocessing
@@ -20,6 +21,7 @@ Progress = Callable[[str, int, int], None]
 
 def _start_worker() -> None:
     use_one_thread()
+    gc.set_threshold(200_000)  # or it walks the libraries' objects again and again while they load
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
 
     def follow_parent() -> None:

@@ -158,7 +158,8 @@ def _map_fragment(
             _load(second if backwards else first, first if backwards else second, work)
             own, touched = stamp + 2 * attempt + backwards, 0
             for side in range(2):
-                for source in range(attempt + 1):
+                hopeless = side == _BEHIND and work.sizes[_AHEAD] > 0 and not touched and not attempt
+                for source in range(0 if hopeless else attempt + 1):
                     touched = _vote(side, own, seeds[source], lookup, work, touched)
             for template in work.touched[:touched]:
                 for side in range(2 * attempt * (template < len(lookup.starts) - 1)):

@@ -111,12 +111,12 @@ def score_abundances(library: Path, results: Path) -> dict[str, float]:
     `mard` the median, over genes with several isoforms, of their mean relative difference; and `coverage` the share of
     the expressed isoforms whose interval holds the truth."""
     both = _table(results / "abundance.tsv").join(
-        _table(library / "truth" / "abundance.tsv"), on="transcript_id", how="full"
+        _table(library / "truth" / "abundance.tsv").rename({"gene_id": "true_gene"}), on="transcript_id", how="full"
     )
     both = both.with_columns(pl.col("^tpm.*$").cast(float).fill_null(0))
     true, found = both["tpm_right"].to_numpy(), both["tpm"].to_numpy()
     expressed = both.with_columns(difference=relative_differences(true, found)).filter(true > 0)
-    genes = expressed.group_by("gene_id").agg(pl.mean("difference"), pl.len()).filter(pl.col("len") > 1)
+    genes = expressed.group_by("true_gene").agg(pl.mean("difference"), pl.len()).filter(pl.col("len") > 1)
     return {
         "error": float(abs(true - found).sum() / 1e6),
         "mard": float(np.median(genes["difference"])),
