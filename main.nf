@@ -87,6 +87,7 @@ workflow INPUTS {
         index_ch = INDEX(existing(params.fasta), existing(params.gtf))
     }
     PLAN(sheet, given_ch)
+    design_ch = PLAN.out.design
     planned_ch = PLAN.out.samples.flatMap { plan -> readJson(plan) }
     lanes_ch = planned_ch.flatMap { sample ->
         sample.lanes.withIndex().collect { lane, number -> [[name: sample.name], number, existing(lane.first), existing(lane.second), existing(lane.bam)] }
@@ -104,7 +105,7 @@ workflow INPUTS {
     samples_ch
     lanes_ch
     facts_ch
-    design_ch = PLAN.out.design
+    design_ch
     index_ch
 }
 

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import polars as pl
 import pysam
 import pytest
@@ -178,7 +179,8 @@ def test_with_no_annotation_the_reads_give_the_same_isoforms_under_the_same_ids(
     isoweave("run", "--reads", library / reads, "--fasta", library / "genome.fa", "--outdir", tmp_path)
     found = {tuple(bounds[1:-1]): name for name, bounds in structures(tmp_path).items()}
     for name, bounds in structures(results).items():
-        if len(bounds) > 2 and bounds != placed("partial", PARTIAL):
+        # Completion needs an annotation, and so may an exon of six bases, for which a nearby donor can stand in.
+        if len(bounds) > 2 and bounds != placed("partial", PARTIAL) and min(np.diff(bounds)) > 6:
             assert found[tuple(bounds[1:-1])] == name or not name.startswith("IWT")
     genes = table_of(tmp_path / "sample" / "gene_abundance.tsv")
     assert len(genes.filter(pl.col("count") >= 30)) == len(NAMES)

@@ -17,8 +17,8 @@ from isoweave.reference.seeds import HIT_SHIFT
 
 CONFIDENT = 20  # base quality
 _MOST_PATHS = 256
-# A net indel next to a junction may be splicing if it is long, or is an insertion of good bases that could be a
-# micro-exon. Shorter shifts are put right afterwards.
+# A net indel next to a junction may be splicing if it is long, or shorter but of good bases. Shifts of three or four
+# bases are put right afterwards.
 _LONG_SHIFT, _SHORT_SHIFT, _SHIFT_QUALITY = 8, 5, 60
 _LONG_INDEL, _INDEL_WINDOW = 15, 40  # elsewhere it may be a short intron
 
@@ -140,7 +140,7 @@ def _is_shifted(edits: np.ndarray, calls: np.ndarray, path: np.ndarray) -> bool:
     for i in range(0, len(path) - 2, 2):
         junction += path[i + 1] - path[i]
         net, quality = _net_indel(edits, calls, junction - NEAR_JUNCTION, junction + NEAR_JUNCTION)
-        if abs(net) >= _LONG_SHIFT or (net >= _SHORT_SHIFT and quality >= _SHIFT_QUALITY):
+        if abs(net) >= _LONG_SHIFT or (abs(net) >= _SHORT_SHIFT and quality >= _SHIFT_QUALITY):
             return True
     for i in range(len(edits) - _LONG_INDEL + 1):
         low, high = edits[i, 2], edits[i, 2] + _INDEL_WINDOW

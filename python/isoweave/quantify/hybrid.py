@@ -2,16 +2,16 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from isoweave.defaults import EQUAL, LEARNED
-from isoweave.errors import InputError, reading
+from isoweave.errors import InputError
 from isoweave.quantify.em import LONG, SHORT
 from isoweave.quantify.joint import Solver
 
 WEIGHTS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95])  # of the long reads, that are chosen from
-SHIPPED = files("isoweave.quantify").joinpath("weights.json")
 
 
 def describe_communities(solver: Solver) -> np.ndarray:
@@ -41,23 +41,30 @@ def with_each_weight(features: np.ndarray) -> np.ndarray:
     return np.column_stack([np.repeat(features, len(WEIGHTS), axis=0), np.tile(WEIGHTS, len(features))])
 
 
-def choose_weights(features: np.ndarray, model: bytes) -> np.ndarray:
-    """The weight with the lowest predicted error."""
+def load_model(choice: str) -> Any:
+    """`choice` is LEARNED, for the package's own, or a file."""
     import xgboost  # which takes longer to load than a small sample takes to count
 
-    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(model))
-    return WEIGHTS[booster.inplace_predict(with_each_weight(features)).reshape(-1, len(WEIGHTS)).argmin(axis=1)]
+    source = files("isoweave.quantify").joinpath("weights.json") if choice == LEARNED else Path(choice)
+    try:
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(source.read_bytes() or b"empty"))
+    except xgboost.core.XGBoostError as error:
+        raise InputError(f"{choice} is no model of weights. Make one with 'isoweave train-weights'.") from error
+
+
+def check_model(model: Path) -> None:
+    """Refuse a file that is no model of weights."""
+    load_model(str(model.absolute()))
+
+
+def choose_weights(features: np.ndarray, choice: str) -> np.ndarray:
+    """The weight with the lowest predicted error."""
+    errors = load_model(choice).inplace_predict(with_each_weight(features))
+    return WEIGHTS[errors.reshape(-1, len(WEIGHTS)).argmin(axis=1)]
 
 
 def long_weights(solver: Solver, choice: str) -> np.ndarray:
-    """`choice` is EQUAL, LEARNED, or the file of a model."""
+    """`choice` may also be EQUAL, as it is with one kind of read."""
     if choice == EQUAL or len(set(solver.problem.kinds[[0, -1]])) == 1:
         return np.full(solver.size, 0.5)
-    if choice == LEARNED:
-        return choose_weights(describe_communities(solver), SHIPPED.read_bytes())
-    features = describe_communities(solver)
-    try:
-        with reading(Path(choice)):
-            return choose_weights(features, Path(choice).read_bytes())
-    except InputError as error:
-        raise InputError(f"{choice} is no model of weights. Make one with 'isoweave train-weights'.") from error
+    return choose_weights(describe_communities(solver), choice)

@@ -23,11 +23,6 @@ def introns_of(blocks: Ragged) -> np.ndarray:
     return blocks.flat()[1:-1].reshape(-1, 2)[within[1:-1]]
 
 
-def intron_owners(blocks: Ragged) -> np.ndarray:
-    """The row of each of those introns."""
-    return np.repeat(np.arange(len(blocks.offsets) - 1), blocks.lengths() // 2 - 1)
-
-
 @inner
 def overlap(bounds: np.ndarray, other: np.ndarray) -> int:
     """The bases that two rows of blocks share."""

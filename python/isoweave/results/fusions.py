@@ -17,10 +17,11 @@ from isoweave.formats.barcodes import BARCODE_SUFFIX
 from isoweave.reference.blocks import offset_in
 from isoweave.reference.genome import Contigs
 from isoweave.reference.index import Index
-from isoweave.tables import column, files_in, gather, read_table
+from isoweave.tables import column, files_in, read_table
 
 JOIN_COLUMNS = "left_gene", "right_gene", "left_breakpoint", "right_breakpoint", "left_name", "right_name"
-_COUNTS = "molecules", "cells", "reads"
+_FACTS = *JOIN_COLUMNS, "left_strand", "right_strand", "spliced", "molecules", "cells", "reads"
+_BY_ISOFORM = "fusion_id", "join_number", "left_transcripts", "right_transcripts", "in_frame"
 _ISOFORM_JOINS = pl.Schema(
     {"transcript": pl.Int64(), "gene": pl.Int64(), "join_number": pl.Int64()}
     | {"left_transcripts": pl.String(), "right_transcripts": pl.String(), "in_frame": pl.Boolean()}
@@ -83,54 +84,47 @@ def _write(path: Path, table: pl.DataFrame) -> None:
     table.write_csv(path, separator="\t", float_precision=4)
 
 
+def _count_isoforms(catalogue: Catalogue, counted: Path, genome: np.ndarray) -> pl.DataFrame:
+    """`_isoform_joins` with IDs and counts, each fusion's commonest first."""
+    (genes, transcripts), joins = catalogue.features, _isoform_joins(catalogue, genome)
+    counts = pl.read_parquet(counted / "pooled" / "isoform_totals.parquet", glob=False)["count"]
+    own = {"transcript_id": transcripts["transcript_id"][joins["transcript"]], "count": counts[joins["transcript"]]}
+    joins = joins.with_columns(**own, fusion_id=genes["gene_id"][joins["gene"]])
+    return joins.sort("gene", -pl.col("count"), "transcript", "join_number")
+
+
+def _with_absent(shown: pl.DataFrame, wanted: pl.DataFrame, has_cells: bool) -> pl.DataFrame:
+    absent = wanted.with_row_index("pair").join(matches(shown, wanted), on="pair", how="anti", maintain_order="left")
+    absent = absent.select(left_gene="left_id", right_gene="right_id", left_name="left", right_name="right")
+    absent = absent.with_columns(status=pl.lit("absent"), molecules=0, cells=pl.when(has_cells).then(0), reads=0)
+    return pl.concat([shown, absent], how="diagonal_relaxed")
+
+
 def write_fusions(
     chimeras: Path, counted: Path, catalogue: Path, index: Path, library: Path, droplets: Path, out: Path
 ) -> None:
     """Write `fusions.tsv`, and the tables in `fusions`."""
     listed, reference, layout, cells = Catalogue(catalogue), Index(index), read_layout(library), read_table(droplets)
-    (genes, transcripts), fusions, has_cells = listed.features, listed.fusions, layout.barcode_length > 0
-    joins, molecules = (
-        _locate(fusions.joins, reference.contigs),
-        _molecules(chimeras, counted, listed, column(cells, "is_cell")),
-    )
-    ids = genes.with_row_index("gene").select(pl.col("gene").cast(pl.Int64), fusion_id="gene_id")
-    ids = ids.join(fusions.members, on="gene", how="semi")
+    fusions, has_cells, order = listed.fusions, layout.barcode_length > 0, -pl.col("molecules").cast(pl.Int64)
+    joins, isoforms = _locate(fusions.joins, reference.contigs), _count_isoforms(listed, counted, reference.genome)
+    molecules = _molecules(chimeras, counted, listed, column(cells, "is_cell"))
+    _write(out / "fusions" / "isoforms.tsv", isoforms.select("transcript_id", *_BY_ISOFORM, "count"))
 
-    counts = pl.DataFrame(gather(files_in(counted / "isoforms"))).filter(
-        pl.col("transcript").is_in(fusions.isoforms["transcript"].cast(pl.Int32).implode())
-    )
-    counts = counts.group_by(pl.col("transcript").cast(pl.Int64)).agg(pl.col("count").sort().sum())
-    isoforms = _isoform_joins(listed, reference.genome).join(counts, on="transcript", how="left").join(ids, on="gene")
-    isoforms = isoforms.with_columns(pl.col("count").fill_null(0), transcripts["transcript_id"][isoforms["transcript"]])
-    isoforms = isoforms.sort("gene", -pl.col("count").round(4), "transcript", "join_number")
-    by_isoform = "left_transcripts", "right_transcripts", "in_frame"
-    _write(
-        out / "fusions" / "isoforms.tsv",
-        isoforms.select("transcript_id", "fusion_id", "join_number", *by_isoform, "count"),
-    )
+    rejected = joins.filter(pl.col("status") != PASS).join(_tally(molecules, "join", has_cells), on="join")
+    _write(out / "fusions" / "rejected.tsv", rejected.sort(order, "join").select(*_FACTS, reason="status"))
 
     passed = fusions.members.with_columns(join_number=pl.int_ranges(1, pl.col("joins").list.len() + 1))
     passed = passed.explode("joins", "join_number").join(joins, left_on="joins", right_on="join")
     passed = passed.join(_tally(molecules, "gene", has_cells), on="gene")
     passed = passed.join(isoforms.unique(["gene", "join_number"], keep="first"), on=["gene", "join_number"])
-    rejected = joins.filter(pl.col("status") != PASS).join(_tally(molecules, "join", has_cells), on="join")
-    shown = pl.concat([passed, rejected.filter("wanted")], how="diagonal_relaxed")
-    absent = fusions.wanted.with_row_index("pair").join(
-        matches(shown, fusions.wanted), on="pair", how="anti", maintain_order="left"
-    )
-    absent = absent.select(
-        left_gene="left_id", right_gene="right_id", left_name="left", right_name="right"
-    ).with_columns(status=pl.lit("absent"), molecules=0, cells=pl.when(has_cells).then(0), reads=0)
-    shown = pl.concat([shown, absent], how="diagonal_relaxed")
-    facts, order = (
-        (*JOIN_COLUMNS, "left_strand", "right_strand", "spliced", *_COUNTS),
-        -pl.col("molecules").cast(pl.Int64),
+    shown = _with_absent(
+        pl.concat([passed, rejected.filter("wanted")], how="diagonal_relaxed"), fusions.wanted, has_cells
     )
     shown = shown.sort(pl.col("status") != PASS, order, "fusion_id", "join_number", *JOIN_COLUMNS)
-    _write(out / "fusions.tsv", shown.select(*facts, "status", "fusion_id", "join_number", *by_isoform))
-    _write(out / "fusions" / "rejected.tsv", rejected.sort(order, "join").select(*facts, reason="status"))
+    _write(out / "fusions.tsv", shown.select(*_FACTS, "status", *_BY_ISOFORM))
 
-    molecules = molecules.join(joins, on="join").join(ids, on="gene", how="left").sort("join", "molecule")
+    molecules = molecules.join(joins, on="join").join(isoforms["gene", "fusion_id"].unique(), on="gene", how="left")
+    molecules = molecules.sort("join", "molecule")
     barcodes = spell(column(cells, "barcode")[molecules["droplet"]], layout.barcode_length, BARCODE_SUFFIX)
     tags = {"barcode": pl.Series(barcodes), "umi": pl.Series(spell(molecules["umi"].to_numpy(), layout.umi_length))}
     _write(

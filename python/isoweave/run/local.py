@@ -111,6 +111,8 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
 
     async def prepare_reference() -> None:
         await asyncio.sleep(0.01)  # lets the inspections, which fail fast, go first
+        if settings.weights_file:
+            await pool.run("check-weights", model=settings.weights_file)
         if not settings.index:
             await pool.run(
                 "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.threads // 2), out=index
@@ -171,12 +173,13 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
         for name in {*names, *(sample.name for sample in settings.samples)}:
             if name not in names or (scratch / "results" / name / "summary.json").exists():  # not moved in already
                 clear_results(settings.outdir / name)
-        for name in "fusions.tsv", "switches.tsv":  # which an earlier run may have written, and this one not
-            if (
-                not (scratch / "results" / "combined" / name).exists()
-                and (scratch / "results" / "combined" / "gene_tpm.tsv").exists()
-            ):
-                (settings.outdir / "combined" / name).unlink(missing_ok=True)
+        compared = Design.plan(settings.samples, settings.contrasts).contrasts
+        for name, written in (
+            ("fusions", settings.discover and any(own.reads for own in settings.samples)),
+            ("switches", compared),
+        ):
+            if not written:  # but an earlier run may have
+                (settings.outdir / "combined" / f"{name}.tsv").unlink(missing_ok=True)
         publish(scratch / "results", settings.outdir)
     return [settings.outdir / name for name in names]
 

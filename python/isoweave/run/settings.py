@@ -101,9 +101,12 @@ class Settings(BaseModel):
             raise InputError("--no-discover does not look for fusions. Leave out either it or --known-fusions.")
         return self
 
+    @property
+    def weights_file(self) -> Path | None:
+        return None if self.hybrid_weights in (EQUAL, LEARNED) else Path(self.hybrid_weights)
+
     def files(self) -> list[Path]:
-        model = None if self.hybrid_weights in (EQUAL, LEARNED) else Path(self.hybrid_weights)
-        shared = [path for path in (self.fasta, self.gtf, self.known_fusions, model) if path]
+        shared = [path for path in (self.fasta, self.gtf, self.known_fusions, self.weights_file) if path]
         return shared + [path for sample in self.samples for path in sample.files()]
 
 

@@ -9,6 +9,7 @@ STAGES = {
     "plan": "run.sheet:plan",
     "index": "align.stages:build_index",
     "check-index": "reference.manifest:check_sources",
+    "check-weights": "quantify.hybrid:check_model",
     "inspect": "demux.library:inspect",
     "split": "demux.stages:split",
     "segment": "demux.stages:segment",

@@ -90,5 +90,7 @@ def train_weights(
     model = bytes(xgboost.train(_BOOSTING, examples, _TREES).save_raw("json"))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_bytes(model)
-    learned = new_errors[np.arange(len(new_errors)), WEIGHTS.searchsorted(choose_weights(new_features, model))]
+    learned = new_errors[
+        np.arange(len(new_errors)), WEIGHTS.searchsorted(choose_weights(new_features, str(output.absolute())))
+    ]
     return {"equal": float(new_errors[:, _EQUAL].mean()), "learned": float(learned.mean())}
