@@ -1,4 +1,13 @@
-"""Values that the library and the command line share. This module imports nothing, so that help stays quick."""
+"""Values that the library and the command line share. This module imports no library, so that help stays quick."""
+
+from enum import StrEnum
 
 EQUAL, LEARNED = "equal", "learned"  # weights of long and short reads
 READ_LENGTH = 150  # for K-values
+
+
+class Basis(StrEnum):
+    """The counts on which cells are clustered."""
+
+    GENES = "genes"
+    ISOFORMS = "isoforms"

@@ -10,9 +10,21 @@ from typing import Annotated, Any
 import typer
 
 from isoweave import __version__
-from isoweave.cli.options import FASTA, READS, Annotation, BarcodeList, Cells, Kit, Outdir, Positions, Threads
+from isoweave.cli.finished import plot, splicing
+from isoweave.cli.options import (
+    FASTA,
+    READS,
+    Annotation,
+    BarcodeList,
+    Cells,
+    Contrasts,
+    Kit,
+    Outdir,
+    Positions,
+    Threads,
+)
 from isoweave.cli.simulation import simulate, train_weights
-from isoweave.defaults import EQUAL, READ_LENGTH
+from isoweave.defaults import EQUAL, READ_LENGTH, Basis
 from isoweave.errors import InputError
 from isoweave.run.settings import (
     CHUNK_MB,
@@ -40,7 +52,7 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """From raw long RNA reads to isoform counts, new isoforms and fusions."""
+    """From raw long RNA reads to isoform counts, new isoforms, fusions and splicing statistics."""
 
 
 def _report(folders: list[Path]) -> None:
@@ -95,9 +107,8 @@ def run(
     hybrid_weights: Annotated[
         str, typer.Option(help="Of long and short reads: equal, learned, or a model's file.")
     ] = EQUAL,
-    contrast: Annotated[
-        list[str] | None, typer.Option(help="Conditions to compare, as A:B.", show_default="every pair")
-    ] = None,
+    contrast: Contrasts = None,
+    cluster_on: Annotated[Basis, typer.Option(help="The counts on which cells are clustered.")] = Basis.GENES,
     threads: Threads = None,
     chunk_mb: Annotated[float, typer.Option(min=0.01, max=2000, help="FASTQ text in one task.")] = CHUNK_MB,
     shards: Annotated[int, typer.Option(min=0, max=4096, help="Groups of cells; 0 follows the data.")] = 0,
@@ -110,7 +121,7 @@ def run(
     samples = list_samples(sheet, files, sheet.parent if sheet else Path(), kit=kit, **tables)
     work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
     work |= {"discover": discover, "known_fusions": known_fusions, "junction_tolerance": junction_tolerance}
-    work |= {"hybrid_weights": hybrid_weights, "contrasts": split_contrasts(contrast)}
+    work |= {"hybrid_weights": hybrid_weights, "contrasts": split_contrasts(contrast), "cluster_on": cluster_on}
     _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
 
 
@@ -167,6 +178,8 @@ def kvalue(
     write_k_values(gtf, output, read_length)
 
 
+app.command()(splicing)
+app.command()(plot)
 app.command()(simulate)
 app.command()(train_weights)
 

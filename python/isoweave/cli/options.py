@@ -13,6 +13,13 @@ Kit = Annotated[
 BarcodeList = Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")]
 Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")]
 Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
+Contrasts = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Two conditions or two groups to compare, as A:B.",
+        show_default="every pair of conditions; each group against the rest",
+    ),
+]
 READS = "One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."
 FASTA, GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
 Annotation = Annotated[Path | None, typer.Option(help=GTF, show_default="built from the reads")]

@@ -1,10 +1,13 @@
 """What is known of a sample before its reads are scattered: a small folder that the sample's tasks get."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from isoweave.demux.arrays import check_order
 from isoweave.demux.cells import look_up
@@ -12,6 +15,7 @@ from isoweave.demux.detect import detect_array, detect_layout, detect_platform, 
 from isoweave.demux.indexes import find_indexes, keep_sample
 from isoweave.demux.layout import Kit, Layout, parse_kit
 from isoweave.demux.segment import segment_reads
+from isoweave.design import Design
 from isoweave.dna import reverse_words
 from isoweave.errors import EmptySample, InputError
 from isoweave.fates import PENDING
@@ -38,6 +42,11 @@ class Library(BaseModel):
     @property
     def kit(self) -> str:
         return f"{self.array}+{self.layout.name}" if self.array else self.layout.name
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def has_cells(self) -> bool:
+        return self.layout.barcode_length > 0
 
     def find_cdnas(self, reads: pa.Table) -> pa.Table:
         cdnas = segment_reads(reads, self.layout, self.reverse_tags)
@@ -75,20 +84,18 @@ def _as_read(words: np.ndarray, clean: np.ndarray, length: int) -> tuple[np.ndar
     return (reverse_words(words, length), opposite) if opposite > 2 * same else (words, same)
 
 
-def _read_lists(library: Library, clean: np.ndarray, source: Path, paths: dict[str, Path]) -> dict[str, pa.Table]:
+def _read_lists(
+    library: Library, clean: np.ndarray, source: Path, paths: dict[str, Path | None], read: Callable[..., pl.DataFrame]
+) -> dict[str, pa.Table]:
     length, tables = library.layout.barcode_length, {}
-    readers = {
-        "barcode_list": read_barcodes,
-        "cells": read_barcodes,
-        "positions": read_positions,
-        "groups": read_groups,
-    }
     for name, path in paths.items():
+        if not path:
+            continue
         if not length:
             raise InputError(
                 f"{source} looks like {library.kit}, which has no barcodes, so {path} cannot be used. Leave it out."
             )
-        table = readers[name](path, length).to_arrow()
+        table = read(path, length).to_arrow()
         words, found = _as_read(column(table, "barcode"), clean, length)
         if name == "barcode_list" and len(clean) >= _ENOUGH and found < _LEAST_LISTED * len(clean):
             raise InputError(
@@ -108,6 +115,7 @@ def inspect(
     cells: Path | None = None,
     positions: Path | None = None,
     groups: Path | None = None,
+    shared_groups: bool = False,
 ) -> str:
     """Find how a sample was made, hold its other files against that, and say what was found.
 
@@ -130,18 +138,29 @@ def inspect(
     cdnas = library.find_cdnas(first)
     cdnas = cdnas.filter(column(cdnas, "fate") == PENDING)
     clean = column(cdnas, "clean_barcode")
-    given = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
-    tables = _read_lists(library, clean[clean >= 0], reads[0], {name: path for name, path in given.items() if path})
+    lists = partial(_read_lists, library, clean[clean >= 0], reads[0])
+    tables = lists({"barcode_list": barcode_list, "cells": cells}, read_barcodes)
+    tables |= lists({"positions": positions}, read_positions)
     tables["probe"] = cdnas[:_FIRST_READS].select(["calls", "oriented"])
     indexes = find_indexes(cdnas, library.layout.index_length)
     for number, index in enumerate(indexes if len(indexes) > 1 else [None]):
         own = {"sample": f"{sample}_{index}" if index else sample, "sample_indexes": indexes, "sample_index": index}
+        if library.has_cells or not shared_groups:
+            names = [str(own["sample"]), sample]
+            tables |= lists({"groups": groups}, partial(read_groups, sample=names, shared=shared_groups))
         for name, table in tables.items():
             write_table(out / str(number) / f"{name}.arrow", table)
         (out / str(number) / "library.json").write_text(library.model_copy(update=own).model_dump_json())
     split = f", in {len(indexes)} samples by their index" * (len(indexes) > 1)
     segmented = f", already segmented by {library.segmented_by}" * bool(library.segmented_by)
     return f"{sample}: {library.kit}, {library.platform}{segmented}{split}"
+
+
+def check_groups(libraries: list[Path], design: Path) -> None:
+    """That the samples have the groups which the contrasts name."""
+    tables = filter(None, (read_given(folder, "groups") for folder in libraries))
+    names = (name for table in tables for name in table["group"].unique().to_pylist())
+    Design.model_validate_json(design.read_bytes()).check_groups(names)
 
 
 def read_library(folder: Path) -> Library:

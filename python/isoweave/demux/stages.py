@@ -76,6 +76,12 @@ def _find_droplets(tallies: list[Path], folder: Path) -> Droplets:
         )
     if not droplets.counts[droplets.is_cell].any():
         raise EmptySample(f"Sample {library.sample}: too few barcodes are read well to find a cell. Give more reads.")
+    groups = read_given(folder, "groups")
+    if groups is not None and not np.isin(column(groups, "barcode"), droplets.barcodes[droplets.is_cell]).any():
+        raise InputError(
+            f"Sample {library.sample}: none of the {len(groups)} barcodes that were given a group is a cell. "
+            "Give the groups of this sample, or none."
+        )
     return droplets
 
 

@@ -1,5 +1,6 @@
 """The stage from a sample's options to its counts."""
 
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from isoweave.quantify.joint import Reads, Solver, join_reads, long_reads, read_
 from isoweave.quantify.matching import Kind
 from isoweave.quantify.neighbours import group_cells
 from isoweave.quantify.piles import pile_factors
+from isoweave.quantify.shown import list_shown
 from isoweave.quantify.targets import number_targets
 from isoweave.ragged import Ragged, expand, run_offsets
 from isoweave.reference.models import Features
@@ -149,8 +151,8 @@ def quantify(
 ) -> None:
     """Count a sample's molecules, with the help of any `short` reads.
 
-    Writes a table for each shard to `verdicts`, `genes` and `isoforms` in `out`, and to `pooled` what is said of the
-    sample as a whole.
+    Writes a table for each shard to `verdicts`, `genes`, `isoforms` and, of cells, `shown` in `out`; and to `pooled`
+    what is said of the sample as a whole.
     """
     listed, shards, own = read_table(droplets), [read_table(path) for path in files_in(options)], Catalogue(catalogue)
     reconcile("Shards", planned=notes(listed)["shards"], matched=len(shards), placed=len(files_in(places)))
@@ -166,16 +168,18 @@ def quantify(
             "Check that the genome and annotation are those of the sample's species."
         )
     weights = _likelihoods(shards, targets, own.features)
-    found, reads, facts = _pool(targets, weights, in_cells, own, short, hybrid_weights)
+    pooled, reads, facts = _pool(targets, weights, in_cells, own, short, hybrid_weights)
     write_reads(out / "pooled", reads, as_counted=not (bulk and short), **facts)
-    if not bulk:
-        found = _within_groups(shards, targets, weights, found, is_cell, len(own.features.genes))
+    found = pooled if bulk else _within_groups(shards, targets, weights, pooled, is_cell, len(own.features.genes))
     by_shard = Ragged.from_lengths(found, np.array([len(shard) for shard in shards]))
-    for number, shard in enumerate(shards):
-        counts = count_molecules(shard, by_shard.row(number), is_cell)
-        verdicts = _verdicts(read_table(numbered(places, number)), shard, counts, is_cell)
+    for number, (shard, rows) in enumerate(zip(shards, starmap(slice, pairwise(by_shard.offsets)), strict=True)):
+        counts, placed = count_molecules(shard, found[rows], is_cell), read_table(numbered(places, number))
+        verdicts = _verdicts(placed, shard, counts, is_cell)
         for name, table in ("verdicts", verdicts), ("genes", counts.genes), ("isoforms", counts.isoforms):
             write_table(numbered(out / name, number), table)
+        if not bulk:
+            shown = list_shown(placed, shard, weights[rows], pooled[rows], is_cell)
+            write_table(numbered(out / "shown", number), shown, sample=read_library(library).sample)
     for name, features in zip(("gene", "isoform"), own.features, strict=True):
         _totals(gather(files_in(out / f"{name}s")), is_cell, len(features)).write_parquet(
             out / "pooled" / f"{name}_totals.parquet"

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import stats
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, polygamma, stdtr
 
-LEAST_TPM, LEAST_CHANGE, FALSE_DISCOVERIES = 10, 0.2, 0.05
+from isoweave.quantify.replicates import arrange, regress
+from isoweave.quantify.significance import FALSE_DISCOVERIES, adjusted
+
+LEAST_TPM, LEAST_CHANGE = 10, 0.2
 _LEAST_READS = 10  # of the gene, in a condition's average sample
 _FLOOR = 0.02  # of usage. Logits below it would be ruled by isoforms that are all but absent.
 
@@ -60,31 +62,20 @@ def compare_usage(
 
     Subjects are blocks, unless none is in both conditions; then each one's samples are averaged.
     """
-    fields = Usage(*map(np.array, zip(*samples, strict=True)))
-    names = [subject or f"\0{number}" for number, subject in enumerate(subjects)]
-    units = sorted(set(zip(names, second.tolist(), strict=True)))
-    member = np.array([[unit == own for own in zip(names, second.tolist(), strict=True)] for unit in units])
-    fields = Usage(*((member / member.sum(axis=1, keepdims=True)) @ field for field in fields))
-    names, second = [name for name, _ in units], np.array([side for _, side in units])
+    units = arrange(second, subjects)
+    average, second = units.member / units.member.sum(axis=1, keepdims=True), units.second
+    fields = Usage(*(average @ np.array(field) for field in zip(*samples, strict=True)))
     (before, after), tpm, reads = (
         [field[side].mean(axis=0) for side in (~second, second)] for field in (fields.usage, *fields[3:])
     )
     testable = (np.minimum(*tpm) >= LEAST_TPM) & (np.minimum(*reads) >= _LEAST_READS)
     rows = np.flatnonzero(testable & (np.maximum(before, after) >= _FLOOR) & (np.minimum(before, after) <= 1 - _FLOOR))
-    paired = sorted({name for name in names if names.count(name) > 1})
-    blocks = [[name == own for name in names] for own in paired] + [[name not in paired for name in names]]
-    design = np.column_stack([second, *filter(any, blocks)]).astype(float)
-    inverse, freedom, logits = (
-        np.linalg.pinv(design),
-        len(design) - np.linalg.matrix_rank(design),
-        fields.logit[:, rows],
-    )
+    fit = regress(fields.logit[:, rows], np.ones((len(second), len(rows))), units)
     variance, test, degrees = fields.variance[:, rows].mean(axis=0), "sampling", 2.0 * 29
-    if freedom and len(rows):
-        residual = ((logits - design @ inverse @ logits) ** 2).sum(axis=0) / freedom
-        variance, degrees = _moderate(residual, variance, (before + after)[rows] / 2, freedom)
-        test = "paired" if paired else "replicates"
-    p_values = 2 * stats.t.sf(abs(inverse[0] @ logits) / np.sqrt(variance * (inverse[0] @ inverse[0])), degrees)
+    if freedom := fit.freedom.max(initial=0):
+        variance, degrees = _moderate(fit.squares / freedom, variance, (before + after)[rows] / 2, freedom)
+        test = units.test
+    p_values = 2 * stdtr(degrees, -abs(fit.effect) * np.sqrt(fit.precision / variance))
     table = pl.DataFrame(
         {"transcript": rows, "gene": gene[rows], "usage_1": before[rows], "usage_2": after[rows], "p_value": p_values}
     )
@@ -94,7 +85,7 @@ def compare_usage(
         .agg(p=(pl.min("p_value") * pl.when(pl.len() > 2).then(pl.len()).otherwise(1)).clip(0, 1))
         .sort("gene")
     )
-    genes = genes.select("gene", q_value=pl.Series(stats.false_discovery_control(genes["p"]), dtype=pl.Float64))
+    genes = genes.select("gene", q_value=adjusted(genes["p"]))
     return table.join(genes, on="gene", maintain_order="left").with_columns(
         change=pl.col("usage_2") - pl.col("usage_1"), test=pl.lit(test)
     )

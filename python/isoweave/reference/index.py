@@ -38,12 +38,18 @@ def load_tables(folder: Path, names: tuple[str, ...]) -> list[pl.DataFrame]:
     return [pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in names]
 
 
+def read_contigs(folder: Path) -> Contigs:
+    """Of an index, of which only the manifest need be there."""
+    lengths = read_manifest(folder)["contigs"]
+    return lay_out(list(lengths), list(lengths.values()))
+
+
 class Index:
     def __init__(self, folder: Path):
         self.folder = folder
         manifest = read_manifest(folder)
         self._format, self._made = manifest["format"], (folder / MANIFEST).stat().st_mtime_ns
-        self.contigs = lay_out(list(manifest["contigs"]), list(manifest["contigs"].values()))
+        self.contigs = read_contigs(folder)
         self.renamed: dict[str, str] = manifest["renamed"]
         self.genome = _map_genome(folder)
         self.models = Models(*map_arrays(folder, Models._fields))

@@ -7,6 +7,7 @@ import polars as pl
 
 from isoweave.design import Design
 from isoweave.formats.salmon import read_quantification
+from isoweave.quantify.switches import compare_usage, measure_usage, switched
 from isoweave.results.fusions import JOIN_COLUMNS
 
 _KEYS = *JOIN_COLUMNS, "left_strand", "right_strand", "status", "fusion_id", "join_number"
@@ -36,8 +37,6 @@ def _fusions(tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
 
 def _switches(folders: dict[str, Path], design: Design, names: pl.DataFrame) -> pl.DataFrame:
     """`names` has each transcript's ID and gene."""
-    from isoweave.quantify.switches import compare_usage, measure_usage, switched  # scipy.stats is slow to load
-
     gene, found = names["gene_id"].rank("dense").to_numpy().astype(np.int64), []
     usages = {name: measure_usage(*read_quantification(folder / "salmon"), gene) for name, folder in folders.items()}
     for first, second in design.contrasts:
@@ -58,9 +57,7 @@ def combine(samples: Path, design: Path, out: Path) -> None:
     """`samples` has a folder of results for each, under its name."""
     plan, tables = Design.model_validate_json(design.read_bytes()), {}
     present = {path.parent.name: path.parent for path in samples.glob("*/abundance.tsv")}
-    folders = {
-        name: present[name] for name in sorted(present, key=lambda name: (plan.members.index(plan.of(name)), name))
-    }
+    folders = {name: present[name] for name in plan.in_order(present)}
     for level, source in ("isoform", "abundance.tsv"), ("gene", "gene_abundance.tsv"):
         labels = _read(next(iter(folders.values())) / source)[:, :2]
         values = {name: _read(folder / source)["count", "tpm"] for name, folder in folders.items()}

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from isoweave.catalogue.folder import Catalogue
 from isoweave.catalogue.naming import Origin, origin_names
-from isoweave.demux.library import read_given, read_layout
+from isoweave.demux.library import read_given, read_layout, read_library
 from isoweave.dna import spell
 from isoweave.errors import reconcile
 from isoweave.fates import Fate
@@ -64,7 +64,7 @@ def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path
     genes = genes.select("gene_id", "gene_name", origin)
     transcripts = transcripts.select("transcript_id", *genes[transcripts["gene"], :2], origin)
     if read_layout(library).barcode_length:
-        from isoweave.formats.h5ad import write_h5ad  # which takes a second to load
+        from isoweave.formats.h5ad import to_anndata, write_h5ad  # which takes a second to load
 
         cells = _describe_cells(listed, verdicts, library)
         names = transcripts.select("transcript_id", name=pl.format("{}-{}", "gene_name", "transcript_id"))
@@ -74,5 +74,6 @@ def write_matrices(counted: Path, catalogue: Path, library: Path, droplets: Path
         if len(fused):  # Scanpy and Seurat fail on a matrix with no features
             write_matrix(out / "fusions", raw[rows][:, fused], cells["barcode"][rows], genes[fused, :2])
         write_matrix(out / "isoforms", isoforms.astype(np.float32), cells["barcode"][rows], names)
-        write_h5ad(out / "genes.h5ad", raw[rows], layers, cells[rows], genes, STAMP)
-        write_h5ad(out / "isoforms.h5ad", isoforms, {"unique": unique}, cells[rows], transcripts, STAMP)
+        stamp = STAMP | {"sample": read_library(library).sample}
+        write_h5ad(out / "genes.h5ad", to_anndata(raw[rows], layers, cells[rows], genes, stamp))
+        write_h5ad(out / "isoforms.h5ad", to_anndata(isoforms, {"unique": unique}, cells[rows], transcripts, stamp))

@@ -19,12 +19,12 @@ from isoweave.run.settings import (
     Settings,
     require_files,
 )
-from isoweave.run.workspace import clear_results, publish, workspace
+from isoweave.run.workspace import clear_combined, clear_results, publish, workspace
 
 Say = Callable[[str], None]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_WANTED = "known-fusions/pairs.arrow"
+_WANTED, _DESIGN = "known-fusions/pairs.arrow", "design.json"
 
 
 async def _survivors(
@@ -57,6 +57,7 @@ async def _find_cells(
 
     async def inspect(sample: Sample) -> None:
         arguments = {"reads": list(sample.reads), "sample": sample.name, "kit": sample.kit, "out": folders[sample]}
+        arguments["shared_groups"] = sample.shared_groups
         say(await pool.run("inspect", **arguments, **sample.tables()))
 
     found = await _survivors(folders, inspect, say, spare)
@@ -80,15 +81,15 @@ def _link_folders(sources: Iterable[Path], folder: Path) -> Path:
     return folder
 
 
+def _blocks(runs: list[LongReads]) -> int:
+    return 1 + sum(run.shards for run in runs) // SHARDS_PER_BLOCK
+
+
 async def _build_catalogue(runs: list[LongReads], index: Path, settings: Settings, scratch: Path, pool: Pool) -> Path:
     evidence, chimeras = (
         _link_folders((run.work / name for run in runs), scratch / name) for name in ("evidence", "chimeras")
     )
-    blocks, found, catalogue = (
-        1 + sum(run.shards for run in runs) // SHARDS_PER_BLOCK,
-        scratch / "discoveries",
-        scratch / "catalogue",
-    )
+    blocks, found, catalogue = _blocks(runs), scratch / "discoveries", scratch / "catalogue"
     common = {"blocks": blocks, "index": index, "new": settings.discover}
     await together(
         pool.run(
@@ -106,8 +107,31 @@ async def _build_catalogue(runs: list[LongReads], index: Path, settings: Setting
     return catalogue
 
 
+async def _test_splicing(
+    runs: list[LongReads], index: Path, catalogue: Path, settings: Settings, scratch: Path, pool: Pool
+) -> None:
+    results, blocks, tallies = scratch / "results", _blocks(runs), scratch / "tallies"
+    shown = _link_folders((run.work / "counted" / "shown" for run in runs), scratch / "shown")
+    common, folders = (
+        {"cells": scratch / "cells.parquet", "design": scratch / _DESIGN},
+        [results / run.name for run in runs],
+    )
+    inputs = {"shown": shown, "catalogue": catalogue, "index": index, "blocks": blocks, "out": tallies}
+    clusters = pool.run("cluster", samples=folders, cluster_on=settings.cluster_on, out=results / "combined", **common)
+    await together([clusters, *(pool.run("tally", block=block, **inputs) for block in range(blocks))])
+    threads = max(1, min(blocks, settings.threads) // len(runs))
+    await together(
+        pool.run("splicing", tallies=tallies, sample=own.name, threads=threads, out=own / "splicing", **common)
+        for own in folders
+    )
+    folders, threads = [own / "splicing" for own in folders], min(blocks, settings.threads)
+    await pool.run("conditions", samples=folders, threads=threads, out=results / "combined", **common)
+
+
 async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> list[str]:
     index, results = settings.index or scratch / "index", scratch / "results"
+    design = Design.plan(settings.samples, settings.contrasts)
+    (scratch / _DESIGN).write_text(design.model_dump_json())
 
     async def prepare_reference() -> None:
         await asyncio.sleep(0.01)  # lets the inspections, which fail fast, go first
@@ -125,6 +149,8 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
     runs, _ = await together(
         [_find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards), prepare_reference()]
     )
+    if design.group_contrasts:
+        await pool.run("check-groups", libraries=[run.library for run in runs], design=scratch / _DESIGN)
     await together(run.collapse(index, settings.bam) for run in runs)
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
 
@@ -138,10 +164,19 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
         else:
             await own.count(index, catalogue, short, settings, results / own.name)
 
+    async def test_splicing(own: list[LongReads]) -> None:
+        if own:
+            await _test_splicing(own, index, catalogue, settings, scratch, pool)
+
+    async def combine(tables: list[Coroutine[Any, Any, None]]) -> None:
+        await together(tables)
+        await pool.run("combine", samples=results, design=scratch / _DESIGN, out=results / "combined")
+
     async def count_samples() -> list[str]:
         counted = await _survivors([*runs, *(sample for sample in settings.samples if not sample.reads)], count, say)
-        (scratch / "design.json").write_text(Design.plan(settings.samples, settings.contrasts).model_dump_json())
-        await pool.run("combine", samples=results, design=scratch / "design.json", out=results / "combined")
+        cells = [own for own in counted if isinstance(own, LongReads) and own.has_cells]
+        tables = [own.write_results(index, catalogue, settings, results / own.name) for own in counted if own in runs]
+        await together([test_splicing(cells), combine(tables)])
         return [own.name for own in counted]
 
     async def write_catalogue() -> None:
@@ -173,13 +208,9 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
         for name in {*names, *(sample.name for sample in settings.samples)}:
             if name not in names or (scratch / "results" / name / "summary.json").exists():  # not moved in already
                 clear_results(settings.outdir / name)
-        compared = Design.plan(settings.samples, settings.contrasts).contrasts
-        for name, written in (
-            ("fusions", settings.discover and any(own.reads for own in settings.samples)),
-            ("switches", compared),
-        ):
-            if not written:  # but an earlier run may have
-                (settings.outdir / "combined" / f"{name}.tsv").unlink(missing_ok=True)
+        if not (moving := scratch / "finished" / "moving").exists():  # or those are this run's, moved in already
+            clear_combined(settings.outdir / "combined")
+            moving.touch()
         publish(scratch / "results", settings.outdir)
     return [settings.outdir / name for name in names]
 

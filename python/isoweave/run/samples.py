@@ -16,6 +16,7 @@ class LongReads:
         self.work, self.shards = library.with_name(f"work-{library.name}"), 0
         self.library, self.droplets = library, self.work / "droplets.arrow"
         self.common = {"library": library, "droplets": self.droplets}
+        self.has_cells: bool = facts["has_cells"]
 
     def _files(self, folder: str) -> list[Path]:
         return sorted((self.work / folder).glob("*.arrow"))
@@ -74,12 +75,16 @@ class LongReads:
         if settings.keep_pooled:
             shutil.copytree(pooled, out / "pooled", dirs_exist_ok=True)
             shutil.copytree(catalogue, out / "pooled" / "catalogue", dirs_exist_ok=True)
-        abundances = run("abundances", reads=pooled, catalogue=catalogue, sample=self.name, out=out)
-        common |= self._folders("counted")
-        matrices, common = run("matrices", out=out, **common), common | {"index": index}
+        await run("matrices", out=out, **common, **self._folders("counted"))
+
+    async def write_results(self, index: Path, catalogue: Path, settings: Settings, out: Path) -> None:
+        run, common = self.run, self.common | {"catalogue": catalogue, "index": index} | self._folders("counted")
+        abundances = run(
+            "abundances", reads=common["counted"] / "pooled", catalogue=catalogue, sample=self.name, out=out
+        )
         summary = run("summary", out=out, **self._folders("ledgers", "members"), **common)
         fusions = [run("fusions", out=out, **self._folders("chimeras"), **common)] if settings.discover else []
-        await together([abundances, matrices, self._write_bam(settings.bam, common, out), summary, *fusions])
+        await together([abundances, self._write_bam(settings.bam, common, out), summary, *fusions])
 
     async def _write_bam(self, bam: Bam, common: dict[str, Path], out: Path) -> None:
         if bam != Bam.NONE:

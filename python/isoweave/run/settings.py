@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from isoweave.defaults import EQUAL, LEARNED
+from isoweave.defaults import EQUAL, LEARNED, Basis
 from isoweave.demux.layout import is_layout_file
 from isoweave.design import Design
 from isoweave.errors import InputError
@@ -55,6 +55,7 @@ class Sample(BaseModel):
     cells: Path | None = None
     positions: Path | None = None
     groups: Path | None = None
+    shared_groups: bool = False  # that file was given for all samples, so it has to say whose each barcode is
 
     def tables(self) -> dict[str, Path | None]:
         return {name: getattr(self, name) for name in TABLES}
@@ -83,6 +84,7 @@ class Settings(BaseModel):
     junction_tolerance: Annotated[int, Field(ge=0, le=WIDEST_TOLERANCE)] = JUNCTION_TOLERANCE
     hybrid_weights: str = EQUAL  # or LEARNED, or a file
     contrasts: tuple[str, ...] = ()
+    cluster_on: Basis = Basis.GENES
     keep_pooled: bool = False  # each sample's problem, among its results: for training weights
     threads: Annotated[int, Field(ge=1)] = Field(default_factory=available_cores)
     chunk_mb: Annotated[float, Field(gt=0)] = CHUNK_MB

@@ -163,9 +163,16 @@ def list_samples(
                 (f"--{names[0].replace('_', '-')}", {"sample": "sample"} | dict(zip(names, paths, strict=False)))
             )
     samples, given = _join_rows(rows, base), {name: value for name, value in shared.items() if value}
-    for name in given.keys() & TABLES[1:] if len(samples) > 1 else ():
+    for name in given.keys() & {"cells", "positions"} if len(samples) > 1 else ():
         raise InputError(f"--{name} would give several samples the same {name}. Use the sheet's column '{name}'.")
-    return tuple(Sample.model_validate(given | sample.model_dump(exclude_defaults=True)) for sample in samples)
+    return tuple(
+        Sample.model_validate(
+            given
+            | {"shared_groups": "groups" in given and len(samples) > 1 and not sample.groups}
+            | sample.model_dump(exclude_defaults=True)
+        )
+        for sample in samples
+    )
 
 
 def plan(

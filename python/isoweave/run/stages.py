@@ -11,6 +11,7 @@ STAGES = {
     "check-index": "reference.manifest:check_sources",
     "check-weights": "quantify.hybrid:check_model",
     "inspect": "demux.library:inspect",
+    "check-groups": "demux.library:check_groups",
     "split": "demux.stages:split",
     "segment": "demux.stages:segment",
     "call-cells": "demux.stages:call_cells",
@@ -32,6 +33,10 @@ STAGES = {
     "export-join": "results.cdnas:join_export",
     "fusions": "results.fusions:write_fusions",
     "combine": "results.combined:combine",
+    "cluster": "results.cells:cluster_samples",
+    "tally": "splicing.tallies:tally_splicing",
+    "splicing": "results.splicing:write_splicing",
+    "conditions": "results.splicing:combine_splicing",
     "transcripts": "results.catalogue:write_catalogue",
 }
 _THREAD_POOLS = "POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM"

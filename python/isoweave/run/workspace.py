@@ -30,12 +30,19 @@ _RESULTS = (
     "abundance.tsv",
     "gene_abundance.tsv",
     "reads.parquet",
+    *(f"splicing/{name}.h5ad" for name in ("sites", "isoform_sets", "junctions")),
+    *(f"splicing/{name}.tsv" for name in ("heterogeneity", "differential", "markers", "spatial")),
+)
+# And in `combined`, what not every run writes.
+_COMBINED = (
+    *(f"{name}.tsv" for name in ("fusions", "switches", "cells", "differential")),
+    *(f"{name}.h5ad" for name in ("genes", "isoforms", "sites", "isoform_sets", "junctions")),
 )
 
 
 @contextmanager
-def workspace(outdir: Path, settings: str, inputs: Iterable[Path]) -> Iterator[Path]:
-    """A killed run leaves it behind. The next takes it over only if settings, inputs and version are the same."""
+def workspace(outdir: Path, settings: str | None, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A killed run leaves it behind. The next takes it over only if it has the same settings, inputs and version."""
     if outdir.exists() and not outdir.is_dir():
         raise InputError(f"{outdir} is a file, where the results need a folder. Choose another --outdir.")
     folder = outdir.absolute() / ".isoweave-work"
@@ -51,7 +58,7 @@ def workspace(outdir: Path, settings: str, inputs: Iterable[Path]) -> Iterator[P
                     f"Another run is writing to {outdir}. Wait for it, or choose another --outdir."
                 ) from None
         file.seek(0)
-        if file.read() != key:
+        if file.read() != key or settings is None:
             for stale in filter(Path.is_dir, folder.iterdir()):
                 shutil.rmtree(stale)
             file.truncate(0)
@@ -74,6 +81,11 @@ def clear_results(folder: Path) -> None:
     ):
         for name in _RESULTS:
             (folder / name).unlink(missing_ok=True)
+
+
+def clear_combined(folder: Path) -> None:
+    for name in _COMBINED:
+        (folder / name).unlink(missing_ok=True)
 
 
 def publish(results: Path, outdir: Path) -> None:

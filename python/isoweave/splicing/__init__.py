@@ -1,0 +1,1 @@
+"""Splicing within and between cells, and across tissue."""
