@@ -23,3 +23,4 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/whole_run.py
 	$(BIN)/python benchmarks/bulk.py
+	$(BIN)/python benchmarks/splicing.py

@@ -3,9 +3,10 @@
 // The pipeline for Nextflow. python/isoweave/run/local.py wires the same stages in the same way.
 
 include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX ; KNOWN_FUSIONS } from './modules/setup'
-include { INSPECT ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
+include { INSPECT ; CHECK_GROUPS ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
 include { COLLAPSE ; DISCOVER ; CATALOGUE ; MATCH ; QUANTIFY } from './modules/molecules'
 include { LANE ; FRAGMENTS } from './modules/short'
+include { CLUSTER ; TALLY ; SPLICING ; CONDITIONS } from './modules/splicing'
 include { ABUNDANCES ; MATRICES ; BAM_PIECE ; BAM ; FUSIONS ; SUMMARY ; COMBINE ; TRANSCRIPTS } from './modules/results'
 
 // A path as it is written, not as a pattern; or no file.
@@ -96,7 +97,7 @@ workflow INPUTS {
     samples_ch = planned_ch
         .filter { sample -> sample.reads }
         .map { sample ->
-            def meta = [name: sample.name, kit: sample.kit]
+            def meta = [name: sample.name, kit: sample.kit, shared_groups: sample.shared_groups]
             def others = [isLayoutFile(sample.kit) ? sample.kit : null, sample.barcode_list, sample.cells, sample.positions, sample.groups]
             [meta, sample.reads.collect { path -> existing(path) }] + others.collect { path -> existing(path) }
         }
@@ -136,6 +137,9 @@ workflow {
         }
     library_ch = found_ch.map { row -> [row[0], row[1]] }
 
+    design_ch = INPUTS.out.design_ch
+    CHECK_GROUPS(library_ch.map { row -> row[1] }.collect(sort: true), design_ch.filter { design -> readJson(design).group_contrasts })
+
     // Scatter by chunk of reads.
     files_ch = found_ch.flatMap { meta, _library, reads, _lanes -> reads.withIndex().collect { path, number -> [meta, number, path] } }
     SEGMENT(SPLIT(files_ch, params.chunk_mb.toString()).transpose().combine(library_ch, by: 0))
@@ -151,7 +155,8 @@ workflow {
 
     // Gather by block of the genome, over all samples.
     blocks_ch = shards_ch.count().map { shards -> 1 + shards.intdiv(shards_per_block) }
-    DISCOVER(blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }, COLLAPSE.out.evidence.toSortedList(), index_ch, tolerance, discovers())
+    numbers_ch = blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }
+    DISCOVER(numbers_ch, COLLAPSE.out.evidence.toSortedList(), index_ch, tolerance, discovers())
     chimeras_ch = COLLAPSE.out.molecules.map { meta, _molecules, chimeras -> [meta, chimeras] }
     catalogue_ch = CATALOGUE(DISCOVER.out.collect(sort: true), blocks_ch, chimeras_ch.map { row -> row[1] }.toSortedList(), wanted_ch, index_ch, discovers())
     MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), catalogue_ch, index_ch, tolerance)
@@ -169,7 +174,17 @@ workflow {
     pooled_ch = counted_ch.map { meta, counted -> [meta, counted.resolve('pooled')] }.mix(alone_ch)
     ABUNDANCES(pooled_ch, catalogue_ch)
     tables_ch = ABUNDANCES.out.folder
-    finished_ch = MATRICES(counted_ch.join(facts_ch), catalogue_ch).join(ABUNDANCES.out.files)
+    MATRICES(counted_ch.join(facts_ch), catalogue_ch)
+
+    // Gather the cells of all samples, and their molecules by block of genes.
+    matrices_ch = MATRICES.out.cells.toSortedList { row -> row[0].name }.filter { rows -> rows }
+    CLUSTER(matrices_ch.map { rows -> rows.transpose().drop(1) }, design_ch, params.cluster_on)
+    shown_ch = MATRICES.out.cells.join(counted_ch).map { row -> row[3].resolve('shown') }.collect(sort: true)
+    TALLY(numbers_ch, shown_ch, catalogue_ch, index_ch.map { index -> index.resolve('isoweave-index.json') })
+    SPLICING(MATRICES.out.cells.map { row -> row[0] }, TALLY.out.collect(sort: true), CLUSTER.out.cells, design_ch)
+    CONDITIONS(SPLICING.out.folder.collect(sort: true), CLUSTER.out.cells, design_ch)
+
+    finished_ch = MATRICES.out.files.join(ABUNDANCES.out.files)
     if (discovers()) {
         FUSIONS(gathered(chimeras_ch).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
         finished_ch = finished_ch.join(FUSIONS.out.files)
@@ -189,7 +204,7 @@ workflow {
     ledgers_ch = gathered(ROUTE.out.ledgers).join(finished_ch.map { row -> [row[0]] })
     SUMMARY(ledgers_ch.join(gathered(COLLAPSE.out.members)).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
 
-    COMBINE(tables_ch.collect(sort: true), INPUTS.out.design_ch)
+    COMBINE(tables_ch.collect(sort: true), design_ch)
     any_ch = pooled_ch.count().map { samples -> samples ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }
     TRANSCRIPTS(any_ch.combine(catalogue_ch).map { row -> row[1] }, index_ch)
 }

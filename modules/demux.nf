@@ -14,7 +14,18 @@ process INSPECT {
     def tables = ['barcode-list': barcode_list, 'cells': cells, 'positions': positions, 'groups': groups]
     """
     isoweave stage inspect reads*/* ${option('sample', meta.name)} ${fileOption('kit', layout) ?: option('kit', meta.kit)} \\
-        ${tables.collect { name, staged -> fileOption(name, staged) }.join(' ')} --out libraries
+        ${tables.collect { name, staged -> fileOption(name, staged) }.join(' ')} ${meta.shared_groups ? '--shared-groups' : ''} --out libraries
+    """
+}
+
+process CHECK_GROUPS {
+    input:
+    path libraries, stageAs: 'libraries/?/library'
+    path design
+
+    script:
+    """
+    isoweave stage check-groups libraries/*/library --design ${design}
     """
 }
 

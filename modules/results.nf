@@ -30,7 +30,8 @@ process MATRICES {
     path catalogue
 
     output:
-    tuple val(meta), path('results/**', type: 'file', arity: '0..*')
+    tuple val(meta), path('results/**', type: 'file', arity: '0..*'), emit: files
+    tuple val(meta), path('results/*/genes.h5ad'), path('results/*/isoforms.h5ad'), emit: cells, optional: true
 
     script:
     """

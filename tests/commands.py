@@ -41,7 +41,7 @@ def _content(path):
             return [record.to_string() for record in bam.fetch()]
     if path.suffix == ".h5ad":
         data = anndata.read_h5ad(path)
-        layers = [data.X, *(data.layers[name] for name in data.layers if name)]
+        layers = [own for own in (data.X, *(data.layers[name] for name in data.layers if name)) if own is not None]
         return data.obs.to_csv(), data.var.to_csv(), [layer.toarray().tolist() for layer in layers]
     if path.name == "summary.json":
         return summary_of(path.parent) | {"sample": ""}

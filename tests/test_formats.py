@@ -1,4 +1,5 @@
 import gzip
+from functools import partial
 
 import polars as pl
 import pysam
@@ -167,8 +168,25 @@ def test_groups_as_people_save_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "Sample,barcode,type\nGATA,ACGTACGT-1,T\nb,ACGTACGT-1,B\nb,ACGTAC,B\nGATA,TTTTGGGG-1,NA\n",
+        ",leiden\ngata_ACGTACGT-1,T\nmy_b_ACGTACGT-1,B\n",
+        '"x"\n"GATA_ACGTACGT-1" "T"\n"b_ACGTACGT-1" "B"\n',
+        ",sample,barcode,cluster,group\nGATA_ACGTACGT-1,GATA,ACGTACGT-1,1,T\nb_ACGTACGT-1,b,ACGTACGT-1,1,B\n",
+    ],
+)
+def test_groups_of_several_samples(tmp_path, text):
+    (tmp_path / "groups").write_text(text)
+    assert read_groups(tmp_path / "groups", 8, ["GATA_ACGT", "GATA"], True).rows() == [(word("ACGTACGT"), "T")]
+    with pytest.raises(InputError, match="but not c"):
+        read_groups(tmp_path / "groups", 8, ["c"])
+
+
+@pytest.mark.parametrize(
     ("reader", "text", "message"),
     [
+        (partial(read_groups, shared=True), "ACGTACGT,a\n", "Add a column 'sample'"),
         (read_groups, "ACGTACGT,a\nACGTACGT,b\n", "line 2: an earlier line"),
         (read_groups, "ACGTACGT\n", "0 columns"),
         (read_groups, "cell,a,b\nACGTACGT,1,2\n", "name the right one"),

@@ -70,7 +70,8 @@ def test_a_sheet_with_several_files_and_samples(demo, index, lines, tmp_path):
     options = "--index", index, "--no-discover"  # or the second sample would add to the catalogue
     isoweave("run", "--input", folder / "sheet.csv", *options, "--outdir", folder / "out")
     isoweave("run", "--reads", demo / "library" / "reads.fastq.gz", *options, "--outdir", tmp_path)
-    assert differences(folder / "out" / name, tmp_path / "sample") == []
+    different = differences(folder / "out" / name, tmp_path / "sample")
+    assert [file for file in different if not file.startswith("splicing")] == []  # whose sites and clusters are shared
     assert set(read_counts(folder / "out" / "b" / "genes", "gene")["barcode"]) == set(cells["barcode"])
 
 

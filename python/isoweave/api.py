@@ -1,6 +1,7 @@
 """The splicing tests and figures, for AnnData objects. See docs/python.md."""
 
 from isoweave.report.figures import plot_gene, plot_heterogeneity
+from isoweave.report.structures import read_isoforms
 from isoweave.splicing.clusters import cluster
 from isoweave.splicing.conditions import compare_conditions
 from isoweave.splicing.differential import differential
@@ -16,5 +17,6 @@ __all__ = [
     "markers",
     "plot_gene",
     "plot_heterogeneity",
+    "read_isoforms",
     "spatial_patterns",
 ]

@@ -8,7 +8,7 @@ from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column
 
 _SURE_OF_GENE = 0.95  # or a change in one gene's level would look like a change in the splicing of its neighbour
-_FITS = 0.1  # of the likelihood under the molecule's most probable isoform
+_FITS = 0.25  # of the likelihood under the molecule's most probable isoform
 
 
 def list_shown(

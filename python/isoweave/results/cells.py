@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from isoweave.defaults import Basis
 from isoweave.design import Design
-from isoweave.formats.h5ad import cells_of, join_h5ad, read_h5ad
+from isoweave.formats.h5ad import PLACES, cells_of, join_h5ad, read_h5ad
 from isoweave.results.ledger import STAMP
 from isoweave.splicing.clusters import find_clusters
 
@@ -25,7 +25,8 @@ def clustered(cells: pl.DataFrame, matrices: Callable[[], Iterator[csr_array]]) 
 
 def write_cells(cells: pl.DataFrame, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    cells.write_csv(out / "cells.tsv", separator="\t")
+    places = [axis for axes in PLACES.values() for axis in axes if axis in cells.columns]
+    cells.select(pl.exclude(places), *places).write_csv(out / "cells.tsv", separator="\t")
 
 
 def cluster_samples(samples: list[Path], design: Path, cluster_on: Basis, cells: Path, out: Path) -> None:

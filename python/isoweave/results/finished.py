@@ -25,7 +25,7 @@ def open_combined(results: Path, name: str) -> AnnData:
     path = results / "combined" / f"{name}.h5ad"
     if not path.is_file():
         raise InputError(
-            f"{results} has no combined/{path.name}. Give the --outdir of a finished run with single-cell or spatial samples."
+            f"{results} has no combined/{path.name}. Give the --outdir of a finished run that had cells or spots."
         )
     data = read_h5ad(path)
     if data.uns.get("isoweave", {}).get("format", FORMAT) > FORMAT:
@@ -49,7 +49,8 @@ def given_groups(cells: pl.DataFrame, path: Path) -> pl.Series:
         found.append(min(both_strands, key=pl.Series.null_count))
         if found[-1].null_count() == len(own):
             raise InputError(
-                f"{path} has none of the cells of sample {sample}, such as {own['barcode'][0]}. Give the groups of this run."
+                f"{path} has none of the cells of sample {sample}, such as {own['barcode'][0]}. "
+                "Give the groups of this run."
             )
     return pl.concat(found)
 

@@ -21,7 +21,8 @@ KEYS = {"sites": "site_id", "isoform_sets": "set_id", "junctions": "junction_id"
 
 def write_tests(path: Path, table: pl.DataFrame) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    table.with_columns(pl.col(pl.Float64).round_sig_figs(4)).write_csv(path, separator="\t")
+    numbers = (own.map_elements("{:.4g}".format, pl.String) for own in table.select(pl.col(pl.Float64)))
+    table.with_columns(numbers).write_csv(path, separator="\t")
 
 
 def read_tests(path: Path) -> pl.DataFrame:

@@ -174,9 +174,9 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
 
     async def count_samples() -> list[str]:
         counted = await _survivors([*runs, *(sample for sample in settings.samples if not sample.reads)], count, say)
-        cells = [own for own in counted if isinstance(own, LongReads) and own.has_cells]
-        tables = [own.write_results(index, catalogue, settings, results / own.name) for own in counted if own in runs]
-        await together([test_splicing(cells), combine(tables)])
+        long = [own for own in runs if own in counted]
+        tables = [own.write_results(index, catalogue, settings, results / own.name) for own in long]
+        await together([test_splicing([own for own in long if own.has_cells]), combine(tables)])
         return [own.name for own in counted]
 
     async def write_catalogue() -> None:

@@ -51,7 +51,7 @@ def _slopes(tails: np.ndarray, mean: float, phi: float, axis: int) -> tuple[floa
 
 @inner
 def _climb(tails: np.ndarray, fits: np.ndarray, axis: int) -> float:
-    """Give these groups the one mean, or phi, that is best for all; by Newton's steps within a bracket. Returns the move."""
+    """Give these groups the mean, or phi, that is best for all, by Newton's steps in a bracket. Returns the move."""
     low, high, start = _LOWEST[axis], _HIGHEST[axis], fits[0, axis]
     value, tried_low, tried_high = start, False, False
     for _ in range(60):
@@ -120,16 +120,34 @@ def _start(tails: np.ndarray, fits: np.ndarray) -> None:
         fits[group, MEAN], fits[group, PHI] = (included + 0.01) / (covered + 0.02), 0.1
 
 
+@inner
+def _edge(tails: np.ndarray, mean: float, phi: float, axis: int, limit: float) -> float:
+    """The end of an interval for MEAN or PHI, towards `limit`, with the other held."""
+    floor, near, far = _log_likelihood(tails, mean, phi) - _DROP, 0.0, 1.0
+    value = phi if axis == PHI else mean
+    for step in range(11):  # the first tries the limit; then the root of the distance is halved, for precision nearby
+        share = (near + far) / 2 if step else far
+        trial = value + share**2 * (limit - value)
+        if _log_likelihood(tails, mean if axis == PHI else trial, trial if axis == PHI else phi) >= floor:
+            near = share
+        else:
+            far = share
+        if near == far:
+            break
+    return value + ((near + far) / 2) ** 2 * (limit - value)
+
+
 @kernel
 def fit_sites(
     included: np.ndarray, covered: np.ndarray, cells: np.ndarray, offsets: np.ndarray, seeds: np.ndarray, resamples: int
-) -> np.ndarray:
-    """[site, resample, MEAN or PHI], where resample 0 is the cells as they are.
+) -> tuple[np.ndarray, np.ndarray]:
+    """[site, resample, MEAN or PHI], where resample 0 is the cells as they are; and the highest phi that their
+    likelihood allows.
 
     Between its `offsets`, each site has the numbers of `cells` with each pair of counts. A resample takes each cell a
     Poisson number of times.
     """
-    found = np.empty((len(seeds), resamples + 1, 2))
+    found, ceilings = np.empty((len(seeds), resamples + 1, 2)), np.empty(len(seeds))
     for site in range(len(seeds)):
         np.random.seed(seeds[site])
         deepest = 0
@@ -148,29 +166,14 @@ def fit_sites(
             else:
                 _start(tails, fits)
             _fit(tails, fits, True, True)
-    return found
-
-
-@inner
-def _edge(tails: np.ndarray, mean: float, phi: float, axis: int, limit: float) -> float:
-    """The end of an interval for MEAN or PHI, towards `limit`, with the other held."""
-    floor, near, far = _log_likelihood(tails, mean, phi) - _DROP, 0.0, 1.0
-    value = phi if axis == PHI else mean
-    for step in range(11):  # the first tries the limit; then the root of the distance is halved, for precision nearby
-        share = (near + far) / 2 if step else far
-        trial = value + share**2 * (limit - value)
-        if _log_likelihood(tails, mean if axis == PHI else trial, trial if axis == PHI else phi) >= floor:
-            near = share
-        else:
-            far = share
-        if near == far:
-            break
-    return value + ((near + far) / 2) ** 2 * (limit - value)
+            if not resample:
+                ceilings[site] = _edge(tails[0], fits[0, MEAN], fits[0, PHI], PHI, _HIGHEST[PHI])
+    return found, ceilings
 
 
 @inner
 def _compare(tails: np.ndarray, fits: np.ndarray, row: np.ndarray) -> None:
-    """Each difference is tested with the other parameter left free, unless the cells cannot show a phi for each side."""
+    """Each parameter is tested with the other left free, unless the cells cannot show a phi for each side."""
     own_phis = min(tails[0, 2, 1], tails[1, 2, 1]) >= LEAST_CELLS
     _start(tails, fits)
     same = one_mean = _fit(tails, fits, True, True)

@@ -38,12 +38,15 @@ def align_samples(points: np.ndarray, sample: np.ndarray, landmarks: np.ndarray)
     """Take each sample's own shift out of each kind of cell, as Harmony (Korsunsky et al. 2019) does."""
     shares, moved = np.bincount(sample) / len(sample), points
     kinds = int(np.clip(len(landmarks) // 100, 2, 50))
-    centres = points[np.random.default_rng(0).choice(landmarks, kinds, replace=False)]
+    seeds = np.random.default_rng(0).choice(landmarks, kinds, replace=False)
+    centres = points[seeds]
     member = csr_array((np.ones(len(sample), points.dtype), (sample, np.arange(len(sample)))))
     favour = np.zeros((len(shares), kinds), points.dtype)
-    for _ in range(_ROUNDS * (len(shares) > 1)):
+    # Kinds start so wide that each holds all samples, which takes out the shift that all cells of a sample share.
+    for width in np.geomspace(10 * _WIDTH, _WIDTH, _ROUNDS * (len(shares) > 1)).tolist():
+        centres = unit_rows(centres + width * moved[seeds])  # or those that met while wide would never part
         for _ in range(5):  # soft k-means, in which a kind draws the samples of which it has too few
-            weights = softmax(2 * moved @ centres.T / _WIDTH + favour[sample], axis=1)
+            weights = softmax(2 * moved @ centres.T / width + favour[sample], axis=1)
             seen, centres = member @ weights, unit_rows(weights.T @ moved)
             expected = np.outer(shares, seen.sum(axis=0))
             favour += (_DIVERSITY * np.log((2 * expected + 1) / (seen + expected + 1)) - favour) / 2

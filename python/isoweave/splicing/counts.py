@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 from anndata import AnnData
-from scipy.sparse import csc_array, csr_array, issparse
+from scipy.sparse import csc_array, csr_array, issparse, sparray
 
 from isoweave.errors import InputError
 from isoweave.formats.h5ad import table_of
@@ -18,7 +18,7 @@ _AT_ONCE = 4_000_000  # values
 _MOST_SITES = 1000  # at once, so that threads have something to share
 
 
-def in_blocks(work: Callable[[slice], Result], matrix: np.ndarray | csc_array, threads: int) -> list[Result]:
+def in_blocks(work: Callable[[slice], Result], matrix: sparray, threads: int) -> list[Result]:
     """Call `work` with runs of the columns that are small enough to copy. There is at least one."""
     columns = matrix.shape[1]
     blocks = 1 + max((matrix.nnz if issparse(matrix) else matrix.size) // _AT_ONCE, columns // _MOST_SITES)
@@ -31,8 +31,7 @@ def site_counts(sites: AnnData, columns: slice, cells: np.ndarray | slice = slic
     included, covered = (
         csc_array(sites.layers[name][:, columns][cells], dtype=float) for name in ("included", "covered")
     )
-    both = covered + 1j * included
-    both.sort_indices()
+    both = in_order(covered + 1j * included)
     parts = both.data.imag, both.data.real
     if ((parts[0] < 0) | (parts[0] > parts[1]) | (both.data != both.data.round())).any():
         raise InputError("The layers must hold whole numbers of molecules, with no more 'included' than 'covered'.")
@@ -40,7 +39,18 @@ def site_counts(sites: AnnData, columns: slice, cells: np.ndarray | slice = slic
     return first, second
 
 
+def in_order(matrix: sparray) -> csc_array:
+    """With its rows sorted in each column."""
+    matrix = csc_array(matrix)
+    matrix.sum_duplicates()
+    return matrix
+
+
 def like(matrix: csc_array, values: np.ndarray) -> csc_array:
+    """Other values in the same places."""
+    assert (
+        matrix.has_canonical_format
+    )  # or scipy would later sort the indices that the two share, and move one's values
     return csc_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 

@@ -43,6 +43,7 @@ def _test_sites(found: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     facts |= dict(zip(names, wasserstein_interval(fits, lows, highs), strict=True))
     for name, statistic, freedom in ("", "either", 1 + own_phis), ("mean_", "mean", 1), ("dispersion_", "phi", 1):
         facts[f"{name}p_value"] = chdtrc(freedom, small_sample(found[f"by_{statistic}"], cells))
+    facts["wasserstein_low"] *= facts["p_value"] <= 0.05  # a distance of 0 is what the test could not reject
     return facts
 
 
@@ -52,8 +53,8 @@ def _compare_sites(sites: AnnData, group: np.ndarray, comparisons: Comparisons, 
 
     def compare(columns: slice) -> pl.DataFrame:
         included, covered = site_counts(sites, columns)
-        counts = (own.data.astype(np.int64) for own in (included, covered))
-        found = compare_groups(*counts, group[covered.indices] + 1, covered.indptr.astype(np.int64), sides)
+        used, seen, offsets = (own.astype(np.int64) for own in (included.data, covered.data, covered.indptr))
+        found = compare_groups(used, seen, group[covered.indices] + 1, offsets, sides)
         fields = dict(zip(FIELDS, np.moveaxis(found, 2, 0), strict=True))
         ones, molecules = (fields[f"{name}_1"] + fields[f"{name}_2"] for name in ("included", "molecules"))
         site, comparison = np.nonzero(

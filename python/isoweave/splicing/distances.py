@@ -7,17 +7,17 @@ _NARROWEST = 1e-4  # phi. Below it, a distribution is taken to be its mean.
 _HALVINGS = 9  # the area is at a maximum where the functions cross, so its error is about the square of theirs
 
 
-def _below(mean: np.ndarray, phi: np.ndarray, at: np.ndarray, lifted: int = 0) -> np.ndarray:
+def _below(fits: np.ndarray, at: np.ndarray, lifted: int = 0) -> np.ndarray:
     """The share of the cells with a PSI under `at`; or, if `lifted`, the share of their summed PSI."""
-    size = 1 / np.maximum(phi, _NARROWEST) - 1
+    mean, size = fits[0], 1 / np.maximum(fits[1], _NARROWEST) - 1
     return betainc(mean * size + lifted, (1 - mean) * size, at)
 
 
-def _integral(mean: np.ndarray, phi: np.ndarray, at: np.ndarray) -> np.ndarray:
+def _integral(fits: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Of the distribution function, from 0."""
-    area, wide = np.maximum(at - mean, 0), phi > _NARROWEST
-    mean, phi, at = mean[wide], phi[wide], at[wide]
-    area[wide] = at * _below(mean, phi, at) - mean * _below(mean, phi, at, 1)
+    area, wide = np.maximum(at - fits[0], 0), fits[1] > _NARROWEST
+    fits, at = fits[:, wide], at[wide]
+    area[wide] = at * _below(fits, at) - fits[0] * _below(fits, at, 1)
     return area
 
 
@@ -31,9 +31,9 @@ def wasserstein(fits: np.ndarray) -> np.ndarray:
     at, spread = narrow[0].copy(), narrow[1] > _NARROWEST
     angle, one, other = np.full(spread.sum(), np.pi / 4), narrow[:, spread], wide[:, spread]
     for step in np.pi / 8 / 2 ** np.arange(_HALVINGS):  # of an angle, which resolves the edges finely
-        angle += np.where(_below(*other, np.sin(angle) ** 2) > _below(*one, np.sin(angle) ** 2), step, -step)
+        angle += np.where(_below(other, np.sin(angle) ** 2) > _below(one, np.sin(angle) ** 2), step, -step)
     at[spread] = np.sin(angle) ** 2
-    before = _integral(*wide, at) - _integral(*narrow, at)
+    before = _integral(wide, at) - _integral(narrow, at)
     distance[cross] = np.maximum(distance[cross], 2 * before - (narrow[0] - wide[0]))
     return distance
 

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from isoweave.quantify.significance import FALSE_DISCOVERIES, adjusted
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.splicing.betabinomial import LEAST_CELLS
-from isoweave.splicing.counts import columns_of, in_blocks, indicator, labels_of, like
+from isoweave.splicing.counts import columns_of, in_blocks, in_order, indicator, labels_of, like
 from isoweave.splicing.usage import read_sets
 
 _LEAST_POSTERIOR = 0.05  # or each isoform would have a trace in every cell that has its gene
@@ -44,8 +44,8 @@ def markers(isoform_sets: AnnData, *, groupby: str = "group", threads: int = 1) 
     others = len(group) - sizes
 
     def test(columns: slice) -> pl.DataFrame:
-        counts = csc_array(sets.counts @ posteriors[:, columns])
-        values, facts = like(counts, _PER * counts.data / depth[counts.indices]), {}
+        counts = in_order(sets.counts @ posteriors[:, columns])
+        values, facts = like(counts, _PER * counts.data / depth[counts.indices]), dict[str, np.ndarray]()
         for name, matrix in ("expression", values), ("detected", counts >= 0.5):
             own = (member @ matrix).toarray()
             facts |= {f"{name}_in": own / sizes, f"{name}_out": (own.sum(axis=0) - own) / np.maximum(others, 1)}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from isoweave.reference.blocks import introns_of
 from isoweave.reference.genome import Contigs
 from isoweave.reference.index import read_contigs
 from isoweave.reference.models import exons_of, genes_of
-from isoweave.splicing.events import find_event
+from isoweave.splicing.events import find_events
 from isoweave.splicing.sites import (
     LEAST_MOLECULES,
     UNUSED,
@@ -29,7 +29,7 @@ from isoweave.splicing.sites import (
 )
 from isoweave.tables import between, column, files_in, notes, numbered, read_table, write_table
 
-_SITE = {
+_SITE: dict[str, Any] = {
     "gene": pl.Int64,
     "event": pl.String,
     **dict.fromkeys(("included_sites", "excluded_sites", "included_isoforms", "excluded_isoforms"), pl.List(pl.Int64)),
@@ -92,7 +92,7 @@ def _find_sites(shapes: Shapes) -> tuple[pl.DataFrame, csr_array]:
             sides += [
                 np.unique(transcript[(site.says == side) & (transcript >= 0)]).tolist() for side in (USED, UNUSED)
             ]
-            rows.append((shapes.gene[first], find_event(site, blocks, own, molecules), *sides))
+            rows.append((shapes.gene[first], find_events(site, blocks, own, molecules), *sides))
             says.append(site.says[site.says != 0])
             which.append(first + np.flatnonzero(site.says))
     offsets = np.cumsum(list(map(len, says)))
@@ -111,7 +111,9 @@ def _locate(keys: np.ndarray, contigs: Contigs) -> pl.DataFrame:
 
 def _joined(rows: Ragged, texts: pl.Series) -> pl.Series:
     """`texts` has one for each value."""
-    return pl.Series(Ragged(texts.to_arrow(), rows.offsets - rows.offsets[0]).to_list()).list.join(",")
+    return (
+        pl.Series(Ragged(texts.to_arrow(), rows.offsets - rows.offsets[0]).to_list()).list.join(",").replace("", None)
+    )
 
 
 def _describe_sites(sites: pl.DataFrame, names: pl.Series, contigs: Contigs) -> pl.DataFrame:
@@ -191,8 +193,8 @@ def tally_splicing(shown: Path, catalogue: Path, index: Path, block: int, blocks
         for layer, (matrix, rows) in (layers | {"isoform_sets": (fitted, everyone)}).items():
             size = cell.max(initial=-1) + 1, matrix.shape[0]
             counts = coo_array(csr_array((np.ones(own.sum(), np.float32), (cell[own], rows[own])), size) @ matrix)
-            table = {"cell": counts.row.astype(np.int32), "feature": counts.col.astype(np.int32), "count": counts.data}
-            write_table(numbered(folder / layer, number), pa.table(table), sample=name)
+            found = {"cell": counts.row.astype(np.int32), "feature": counts.col.astype(np.int32), "count": counts.data}
+            write_table(numbered(folder / layer, number), pa.table(found), sample=name)
 
 
 def read_tallies(

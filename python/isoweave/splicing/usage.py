@@ -15,12 +15,11 @@ from scipy.special import chdtrc
 from isoweave.errors import InputError
 from isoweave.quantify.em import LONG, Problem, find_communities, solve
 from isoweave.ragged import Ragged
-from isoweave.splicing.betabinomial import LEAST_CELLS
-from isoweave.splicing.counts import Comparisons, columns_of, features_of, indicator, like
+from isoweave.splicing.counts import Comparisons, columns_of, features_of, in_order, indicator, like
 from isoweave.splicing.moments import Moments, correlation, sum_moments
-from isoweave.splicing.sites import LEAST_MOLECULES
 
-_LEAST_SHARE = 0.01  # of a gene's molecules, for which an isoform is the best explanation
+_LEAST_MOLECULES, _LEAST_SHARE = 3, 0.01  # of a gene's, for which an isoform has to be the best explanation
+_LEAST_CELLS = 5  # on each side
 
 
 class Sets(NamedTuple):
@@ -49,12 +48,12 @@ class Sets(NamedTuple):
 
     def moments(self, unit: np.ndarray, units: int) -> Moments:
         """Of the molecules' posteriors for each isoform."""
-        posteriors, molecules = self.posteriors(), self.molecules()[:, self.gene]
+        posteriors, molecules = self.posteriors(), in_order(self.molecules()[:, self.gene])
         return sum_moments(self.counts @ posteriors, self.counts @ posteriors.power(2), molecules, unit, units)
 
     def molecules(self) -> csc_array:
         """[cell, gene]."""
-        return csc_array(self.counts @ indicator(self.set_genes, self.gene.max(initial=-1) + 1).T)
+        return in_order(self.counts @ indicator(self.set_genes, self.gene.max(initial=-1) + 1).T)
 
 
 def read_sets(sets: AnnData, cells: AnnData) -> Sets:
@@ -76,13 +75,13 @@ def informative(sets: Sets) -> Sets:
     rank = np.argsort(np.argsort(-sets.shares(molecules).round(6), kind="stable"))
     best = np.argsort(rank)[np.minimum.reduceat(rank[members.indices], members.indptr[:-1])]
     needed = np.bincount(best, molecules, len(rank))
-    called = needed >= np.maximum(LEAST_MOLECULES, _LEAST_SHARE * np.bincount(sets.gene, needed)[sets.gene])
+    called = needed >= np.maximum(_LEAST_MOLECULES, _LEAST_SHARE * np.bincount(sets.gene, needed)[sets.gene])
     choices = np.bincount(sets.gene, called)
     kept = np.flatnonzero(called & (choices[sets.gene] > 1))
     sizes = np.diff(members[:, kept].indptr)
     rows = np.flatnonzero((sizes > 0) & (sizes < choices[sets.set_genes]))
     gene = np.unique(sets.gene[kept], return_inverse=True)[1]
-    return Sets(sets.counts[:, rows], members[rows][:, kept], sets.isoforms[kept], gene)
+    return Sets(in_order(sets.counts[:, rows]), members[rows][:, kept], sets.isoforms[kept], gene)
 
 
 def compare_usage(sets: Sets, group: np.ndarray, comparisons: Comparisons) -> pl.DataFrame:
@@ -111,7 +110,7 @@ def compare_usage(sets: Sets, group: np.ndarray, comparisons: Comparisons) -> pl
             facts |= {f"psi_{side + 1}": shares[side][most]}
         facts["p_value"] = chdtrc(freedom, small_sample(facts.pop("by_either"), cells.min(axis=0)))
         table = sets.isoforms[most].rename({"transcript_id": "feature_id"}).hstack(pl.DataFrame(facts))
-        tables.append(table.filter(cells.min(axis=0) >= LEAST_CELLS))
+        tables.append(table.filter(cells.min(axis=0) >= _LEAST_CELLS))
     return pl.concat(tables)
 
 
