@@ -23,20 +23,19 @@ process ABUNDANCES {
 }
 
 process MATRICES {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
+    publishDir params.outdir, mode: 'copy', saveAs: { name -> "${meta.name}/${name - 'sample/'}" }
 
     input:
     tuple val(meta), path(counted), path(library, stageAs: 'library'), path(droplets)
     path catalogue
 
     output:
-    tuple val(meta), path('results/**', type: 'file', arity: '0..*'), emit: files
-    tuple val(meta), path('results/*/genes.h5ad'), path('results/*/isoforms.h5ad'), emit: cells, optional: true
+    tuple val(meta), path('sample/**', type: 'file', arity: '0..*'), emit: files
+    tuple val(meta), path('sample/genes.h5ad'), path('sample/isoforms.h5ad'), emit: cells, optional: true
 
     script:
     """
-    isoweave stage matrices --counted counted --catalogue catalogue --library library --droplets ${droplets} \\
-        ${option('out', "results/${meta.name}")}
+    isoweave stage matrices --counted counted --catalogue catalogue --library library --droplets ${droplets} --out sample
     """
 }
 

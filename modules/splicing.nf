@@ -36,7 +36,7 @@ process TALLY {
 
 process SPLICING {
     tag "${meta.name}"
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
+    publishDir params.outdir, mode: 'copy', saveAs: { name -> "${meta.name}/${name}" }
 
     input:
     val meta
@@ -45,12 +45,12 @@ process SPLICING {
     path design
 
     output:
-    path 'results/*/splicing', emit: folder
+    path 'splicing', emit: folder
 
     script:
     """
     isoweave stage splicing --tallies tallies --cells ${cells} --design ${design} ${option('sample', meta.name)} \\
-        --threads ${task.cpus} ${option('out', "results/${meta.name}/splicing")}
+        --threads ${task.cpus} --out splicing
     """
 }
 

@@ -26,7 +26,7 @@ def clustered(cells: pl.DataFrame, matrices: Callable[[], Iterator[csr_array]]) 
 def write_cells(cells: pl.DataFrame, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     places = [axis for axes in PLACES.values() for axis in axes if axis in cells.columns]
-    cells.select(pl.exclude(places), *places).write_csv(out / "cells.tsv", separator="\t")
+    cells.select(pl.exclude(places), pl.col(places).fill_nan(None)).write_csv(out / "cells.tsv", separator="\t")
 
 
 def cluster_samples(samples: list[Path], design: Path, cluster_on: Basis, cells: Path, out: Path) -> None:

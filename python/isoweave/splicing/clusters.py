@@ -34,11 +34,11 @@ def _project(matrices: Callable[[], Iterator[csr_array]], landmarks: np.ndarray)
     return unit_rows(points[:, :-1].astype(np.float32))
 
 
-def align_samples(points: np.ndarray, sample: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+def align_samples(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Take each sample's own shift out of each kind of cell, as Harmony (Korsunsky et al. 2019) does."""
     shares, moved = np.bincount(sample) / len(sample), points
-    kinds = int(np.clip(len(landmarks) // 100, 2, 50))
-    seeds = np.random.default_rng(0).choice(landmarks, kinds, replace=False)
+    kinds = int(np.clip(len(sample) // 100, 2, 50))
+    seeds = np.random.default_rng(0).choice(len(sample), kinds, replace=False)
     centres = points[seeds]
     member = csr_array((np.ones(len(sample), points.dtype), (sample, np.arange(len(sample)))))
     favour = np.zeros((len(shares), kinds), points.dtype)
@@ -90,7 +90,7 @@ def find_clusters(matrices: Callable[[], Iterator[csr_array]], sample: np.ndarra
     points = _project(matrices, landmarks)
     if len(points) < _LEAST_CELLS or points.shape[1] < 2:
         return np.ones(len(points), np.int64), np.pad(points, [(0, 0), (0, 2)])[:, :2]
-    points = align_samples(points, sample, landmarks)
+    points = align_samples(points, sample)
     neighbours = _nearest(points, points[landmarks], _NEIGHBOURS)
     labels, layout = _leiden(neighbours[landmarks]), np.asarray(umap_project(points[landmarks], 2, min_dist=0.3))
     votes = labels[neighbours]
