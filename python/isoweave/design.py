@@ -57,6 +57,12 @@ class Design(BaseModel):
         by_name = {member.name: member for member in self.members}
         return by_name.get(name) or by_name[name.rpartition("_")[0]]
 
+    def by_condition(self, names: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.in_order(names):
+            found.setdefault(self.of(name).condition, []).append(name)
+        return found
+
     def in_order(self, names: Iterable[str]) -> list[str]:
         """That of the sheet."""
         return sorted(names, key=lambda name: (self.members.index(self.of(name)), name))

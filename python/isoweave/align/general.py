@@ -2,6 +2,8 @@
 
 import functools
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -94,9 +96,9 @@ def _mappers(folder: Path) -> dict[int, spearfish.SplicedMapper]:
     }
 
 
-def _map(mapper: spearfish.SplicedMapper, calls: np.ndarray) -> spearfish.SplicedRead:
+def _map(mapper: spearfish.SplicedMapper, read: bytes) -> spearfish.SplicedRead:
     try:
-        return mapper.map(CALL_LETTERS[calls].tobytes())
+        return mapper.map(read)
     except BaseException as error:
         if type(error).__name__ == "PanicException":  # which cannot be imported, and is no Exception
             raise AlignerFailed from error
@@ -117,7 +119,7 @@ def best_places(
     index: Index, calls: np.ndarray, first: int, last: int, longest_intron: int = USUAL_INTRON
 ) -> list[Placement]:
     """Where a stretch of a read fits best, ties included."""
-    hits = _map(_mappers(index.folder)[longest_intron], calls[first:last]).alignments
+    hits = _map(_mappers(index.folder)[longest_intron], CALL_LETTERS[calls[first:last]].tobytes()).alignments
     places: dict[tuple[int, int], Placement] = {}
     for hit in hits if hits and hits[0].mapq < DOUBTFUL else hits[:1]:
         if hit.score >= _RIVAL * hits[0].score and (hit.sequence_id, hit.start) not in places:
@@ -127,7 +129,17 @@ def best_places(
     return tied if len(tied) == 1 else [place._replace(mapq=0) for place in tied]
 
 
+def rough_places(index: Index, reads: Iterable[bytes]) -> np.ndarray:
+    """Where on the forward strand each short read starts, of those that align."""
+    mapper, places = _mappers(index.folder)[_EITHER_STRAND], []
+    for read in reads:
+        with suppress(AlignerFailed):
+            if hit := _map(mapper, read).best:
+                places.append(index.contigs.starts[hit.sequence_id] + hit.start)
+    return np.array(places, np.int64)
+
+
 def reads_backwards(index: Index, calls: np.ndarray) -> bool:
     """Whether a read's splice motifs show it to be the reverse complement of its RNA."""
-    hit = _map(_mappers(index.folder)[_EITHER_STRAND], calls).best
+    hit = _map(_mappers(index.folder)[_EITHER_STRAND], CALL_LETTERS[calls].tobytes()).best
     return hit is not None and hit.transcript_strand not in (".", hit.strand)

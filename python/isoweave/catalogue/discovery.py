@@ -46,7 +46,7 @@ def _gather(shards: list[Path], name: str, key: str, low: int, high: int, *count
     return total[0]
 
 
-def _are_new(blocks: Ragged, index: Index) -> tuple[np.ndarray, np.ndarray]:
+def are_new(blocks: Ragged, index: Index) -> tuple[np.ndarray, np.ndarray]:
     """Whether each could be a new isoform; and whether it is so only because an end lies well into an intron."""
     classes, events, _ = classify(blocks, np.zeros((len(blocks.offsets) - 1, 2), bool), index)
     piece = classes == Class.INCOMPLETE_SPLICE_MATCH
@@ -63,7 +63,7 @@ def _describe(structures: pl.DataFrame, corrections: Corrections, index: Index) 
     primed = (
         poly_a_at(ends, index.genome)[0] & ~annotated & ~(signals_before(ends, index.genome) & (blocks.lengths() > 2))
     )
-    new, known = _are_new(blocks, index)
+    new, known = are_new(blocks, index)
     facts = {"blocks": pl.Series(blocks.to_list()), "end": pl.Series(ends), "known": pl.Series(known)}
     return structures.with_columns(pl.col("end_seen") & pl.Series(~primed), **facts).filter(new)
 
@@ -76,7 +76,7 @@ def _find_isoforms(
         structures.filter(has_introns), junctions.real, find_shadows(chains, junctions), index.models, hazard
     )
     exons = Ragged.from_lists([isoform.exons for isoform in found])
-    found = list(compress(found, _are_new(exons, index)[0]))
+    found = list(compress(found, are_new(exons, index)[0]))
     genes = np.concatenate([index.models.loci.reshape(-1, 2), np.column_stack([exons.firsts(), exons.lasts()])])
     return sorted(found + find_unspliced(structures.filter(~has_introns), genes, index.genome))
 
@@ -100,7 +100,7 @@ def discover(
         return
     stretch, totals = _stretch(reference.contigs, block, blocks), Counter[str]()
     for shard in shards:
-        totals.update(notes(read_table(shard / "junctions.arrow")))
+        totals.update(notes(read_table(shard / "junctions.arrow"))["totals"])
     slips = find_corrections(_gather(shards, "attributions", SEEN[0], *stretch, "reads"))
     junctions = judge_junctions(
         _gather(shards, "junctions", "donor", *stretch, "molecules", "clean"),

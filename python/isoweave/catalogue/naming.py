@@ -42,7 +42,14 @@ def _landmarks(contigs: Contigs, exons: list[int]) -> list[int]:
     return [exons[1] - int(-start[0] if minus[0] else end[0]) % _ROUNDED_END]
 
 
-def _overlapping(exons: Ragged) -> np.ndarray:
+def name_isoforms(contigs: Contigs, exons: list[list[int]]) -> pl.DataFrame:
+    """Each one's `transcript_id`, and the `gene_id` of a new gene whose commonest isoform it is."""
+    landmarks = (_landmarks(contigs, bounds) for bounds in exons)
+    names = [(f"IWT{digest(contigs, sites)}", f"IWG{digest(contigs, sites[-2:])}") for sites in landmarks]
+    return pl.DataFrame(names, {"transcript_id": pl.String, "gene_id": pl.String}, orient="row")
+
+
+def overlapping(exons: Ragged) -> np.ndarray:
     """A label for each row, shared by those whose exons overlap, directly or through others."""
     starts, ends = exons.flat()[::2], exons.flat()[1::2]
     order, runs = np.argsort(starts), np.empty(len(starts), np.int64)
@@ -56,12 +63,10 @@ def add_isoforms(isoforms: pl.DataFrame, index: Index) -> tuple[Features, Models
     (genes, transcripts), exons = index.features, Ragged.from_arrow(isoforms["exons"].to_arrow())
     classes, _, nearest = classify(exons, np.zeros((len(isoforms), 2), bool), index)
     of_gene = ~np.isin(classes, [Class.GENIC_INTRON, Class.ANTISENSE, Class.INTERGENIC])
-    landmarks = [_landmarks(index.contigs, bounds) for bounds in isoforms["exons"].to_list()]
     isoforms = isoforms.with_columns(
-        transcript_id=pl.Series([f"IWT{digest(index.contigs, sites)}" for sites in landmarks], dtype=pl.String),
-        gene_id=pl.Series([f"IWG{digest(index.contigs, sites[-2:])}" for sites in landmarks], dtype=pl.String),
+        *name_isoforms(index.contigs, isoforms["exons"].to_list()),
         gene=pl.when(pl.Series(of_gene)).then(pl.Series(np.append(genes_of(index.models), 0)[nearest])),
-        group=_overlapping(exons),
+        group=overlapping(exons),
     )
     best = pl.col("gene", "gene_id").sort_by("molecules", descending=True, maintain_order=True).first(ignore_nulls=True)
     isoforms = isoforms.with_columns(best.over("group").name.prefix("best_"))

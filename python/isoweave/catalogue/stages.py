@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from isoweave.assembly.found import CONFIDENT, read_found
+from isoweave.catalogue.discovery import are_new
 from isoweave.catalogue.folder import Fusions
 from isoweave.catalogue.fusions import build_fusions, list_fused
 from isoweave.catalogue.joins import call_joins
@@ -14,6 +16,7 @@ from isoweave.catalogue.naming import Origin, add_isoforms, extended
 from isoweave.catalogue.partners import Partners
 from isoweave.errors import reconcile
 from isoweave.molecules.chimeras import CHIMERAS
+from isoweave.molecules.evidence import sites_of
 from isoweave.molecules.misalignment import Corrections
 from isoweave.ragged import Ragged
 from isoweave.reference.index import Index, save
@@ -37,8 +40,19 @@ def _gather_chimeras(paths: list[Path]) -> pl.DataFrame:
     )
 
 
+def _confident(assembled: pl.DataFrame, isoforms: pl.DataFrame, index: Index) -> pl.DataFrame:
+    """The assembled isoforms that neither the annotation nor long reads gave, in the form of those."""
+    sites = sites_of(pl.col("exons"))
+    table = assembled.filter("stranded", pl.col("confidence") >= CONFIDENT).with_columns(sites=sites)
+    table = table.sort("confidence", descending=True, maintain_order=True).unique("sites", keep="first")
+    table = table.join(isoforms.select(sites=sites), "sites", "anti").sort("exons")
+    new, piece = are_new(Ragged.from_arrow(table["exons"].to_arrow()), index)
+    nothing = (pl.lit(0, kind).alias(name) for name, kind in isoforms.drop("exons").schema.items())
+    return table.filter(new & ~piece).select("exons").with_columns(nothing)
+
+
 def build_catalogue(
-    discoveries: Path, blocks: int, chimeras: Path, index: Path, new: bool, out: Path, wanted: Path | None = None
+    discoveries: Path, blocks: int, chimeras: Path, index: Path, new: bool, out: Path, wanted: Path | None = None, assembled: Path | None = None
 ) -> None:
     """Write the catalogue folder; without `new`, it has no fusions. `chimeras` has, two folders down, every shard's."""
     reference, folders = Index(index), sorted(discoveries.iterdir())
@@ -48,6 +62,7 @@ def build_catalogue(
         for name in ("isoforms", *Corrections._fields)
     )
     corrections = Corrections(*(np.array(table.to_numpy(order="c")) for table in runs))
+    isoforms = pl.concat([isoforms, _confident(read_found(assembled), isoforms, reference)])
     features, models = add_isoforms(isoforms, reference)
 
     seen = _gather_chimeras(sorted(chimeras.glob("*/*.arrow")))[: None if new else 0]

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from isoweave import __version__
+from isoweave.cli.assembly import assemble
 from isoweave.cli.finished import plot, splicing
 from isoweave.cli.options import (
     FASTA,
@@ -18,6 +19,7 @@ from isoweave.cli.options import (
     BarcodeList,
     Cells,
     Contrasts,
+    Index,
     Kit,
     Outdir,
     Positions,
@@ -87,7 +89,7 @@ def run(
     reads: Annotated[list[Path] | None, typer.Option(help=READS)] = None,
     fasta: Annotated[Path | None, typer.Option(help=FASTA)] = None,
     gtf: Annotation = None,
-    index: Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")] = None,
+    index: Index = None,
     short_1: Annotated[
         list[Path] | None, typer.Option(help="Its short reads or first mates. Repeat it for each lane.")
     ] = None,
@@ -178,6 +180,7 @@ def kvalue(
     write_k_values(gtf, output, read_length)
 
 
+app.command()(assemble)
 app.command()(splicing)
 app.command()(plot)
 app.command()(simulate)

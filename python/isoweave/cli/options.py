@@ -13,6 +13,7 @@ Kit = Annotated[
 BarcodeList = Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")]
 Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")]
 Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
+Index = Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")]
 Contrasts = Annotated[
     list[str] | None,
     typer.Option(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from isoweave.errors import InputError
 from isoweave.formats.reads import Record, as_table, primary_records, read_reads
 
+LONGEST_READ = 1000
 _BLOCK_BYTES, _BLOCK_PAIRS = 1 << 24, 50_000
 
 Block = tuple[pa.Table, ...]  # of first mates and, unless reads are single, of second ones
@@ -71,3 +72,10 @@ def read_bam_pairs(path: Path) -> Iterator[Block]:
             raise InputError(f"{path} has both paired and single reads. Keep one kind, with 'samtools view -f 1'.")
         yield tuple(as_table(list(side), path, earlier) for side in zip(*block, strict=True))
         earlier += len(block)
+
+
+def read_lane(first: Path | None, second: Path | None, bam: Path | None) -> Iterator[Block]:
+    for block in read_bam_pairs(bam) if bam else read_fastq_pairs(Path(str(first)), second):
+        if max(pc.max(pc.binary_length(mates["calls"])).as_py() for mates in block) > LONGEST_READ:
+            raise InputError(f"{bam or first} has reads of over {LONGEST_READ} bases. Give long reads as 'reads'.")
+        yield block

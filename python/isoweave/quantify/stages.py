@@ -169,7 +169,7 @@ def quantify(
         )
     weights = _likelihoods(shards, targets, own.features)
     pooled, reads, facts = _pool(targets, weights, in_cells, own, short, hybrid_weights)
-    write_reads(out / "pooled", reads, as_counted=not (bulk and short), **facts)
+    write_reads(out / "pooled", reads, sample=read_library(library).sample, as_counted=not (bulk and short), **facts)
     found = pooled if bulk else _within_groups(shards, targets, weights, pooled, is_cell, len(own.features.genes))
     by_shard = Ragged.from_lengths(found, np.array([len(shard) for shard in shards]))
     for number, (shard, rows) in enumerate(zip(shards, starmap(slice, pairwise(by_shard.offsets)), strict=True)):

@@ -89,6 +89,11 @@ def _map_genome(folder: Path) -> np.ndarray:
     return frozen(np.memmap(folder / _GENOME, np.uint8, "r"))
 
 
+def map_genome(folder: Path) -> np.ndarray | None:
+    """An outline of an index may have none."""
+    return _map_genome(folder) if (folder / _GENOME).exists() else None
+
+
 class Reference(NamedTuple):
     contigs: Contigs
     genome: np.ndarray

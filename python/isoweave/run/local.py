@@ -9,17 +9,19 @@ from typing import Any, TypeVar
 from isoweave.design import Design
 from isoweave.errors import EmptySample, InputError
 from isoweave.reference.manifest import MANIFEST, check_sources
+from isoweave.run.assembly import assemble_aligned, assemble_loci, digest_lanes, list_unaligned
 from isoweave.run.pool import Pool, Progress, together
 from isoweave.run.samples import LongReads, model_short_reads
 from isoweave.run.settings import (
     CHUNK_MB,
     SHARDS_PER_BLOCK,
+    Bam,
     Export,
     Sample,
     Settings,
     require_files,
 )
-from isoweave.run.workspace import clear_combined, clear_results, publish, workspace
+from isoweave.run.workspace import clear_assembly, clear_combined, clear_results, publish, workspace
 
 Say = Callable[[str], None]
 Item = TypeVar("Item")
@@ -85,6 +87,19 @@ def _blocks(runs: list[LongReads]) -> int:
     return 1 + sum(run.shards for run in runs) // SHARDS_PER_BLOCK
 
 
+def _assembled(settings: Settings, scratch: Path) -> Path | None:
+    return scratch / "assembled" if settings.discover and any(own.lanes for own in settings.samples) else None
+
+
+async def _write_assembly(runs: list[LongReads], index: Path, settings: Settings, scratch: Path, pool: Pool) -> None:
+    common, present, blocks = {"catalogue": scratch / "catalogue", "design": scratch / _DESIGN}, scratch / "present", _blocks(runs)
+    if runs:
+        pooled = _link_folders((run.work / "counted" / "pooled" for run in runs), scratch / "pooled")
+        await together(pool.run("presence", pooled=pooled, block=block, blocks=blocks, out=present, **common) for block in range(blocks))
+    found = {"assembled": _assembled(settings, scratch), "present": present}
+    await pool.run("assembly", index=index, out=scratch / "results" / "assembly", **found, **common)
+
+
 async def _build_catalogue(runs: list[LongReads], index: Path, settings: Settings, scratch: Path, pool: Pool) -> Path:
     evidence, chimeras = (
         _link_folders((run.work / name for run in runs), scratch / name) for name in ("evidence", "chimeras")
@@ -103,7 +118,11 @@ async def _build_catalogue(runs: list[LongReads], index: Path, settings: Setting
         for block in range(blocks)
     )
     wanted = settings.known_fusions and scratch / _WANTED
-    await pool.run("catalogue", discoveries=found, chimeras=chimeras, wanted=wanted, out=catalogue, **common)
+    if assembled := _assembled(settings, scratch):
+        inputs = {"digests": scratch / "digests", "index": index, "design": scratch / _DESIGN, "evidence": evidence}
+        await assemble_loci(settings.threads, pool, discoveries=found, out=assembled, **inputs)
+    inputs = {"discoveries": found, "chimeras": chimeras, "out": catalogue}
+    await pool.run("catalogue", wanted=wanted, assembled=assembled, **inputs, **common)
     return catalogue
 
 
@@ -151,7 +170,8 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
     )
     if design.group_contrasts:
         await pool.run("check-groups", libraries=[run.library for run in runs], design=scratch / _DESIGN)
-    await together(run.collapse(index, settings.bam) for run in runs)
+    digests = digest_lanes(settings.samples if settings.discover else (), index, settings.threads, pool, scratch / "digests")
+    await together([*(run.collapse(index, settings.bam) for run in runs), digests])
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
 
     async def count(own: LongReads | Sample) -> None:
@@ -176,7 +196,8 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
         counted = await _survivors([*runs, *(sample for sample in settings.samples if not sample.reads)], count, say)
         long = [own for own in runs if own in counted]
         tables = [own.write_results(index, catalogue, settings, results / own.name) for own in long]
-        await together([test_splicing([own for own in long if own.has_cells]), combine(tables)])
+        assembly = [_write_assembly(long, index, settings, scratch, pool)] if settings.discover else []
+        await together([test_splicing([own for own in long if own.has_cells]), *assembly, combine(tables)])
         return [own.name for own in counted]
 
     async def write_catalogue() -> None:
@@ -210,9 +231,33 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
                 clear_results(settings.outdir / name)
         if not (moving := scratch / "finished" / "moving").exists():  # or those are this run's, moved in already
             clear_combined(settings.outdir / "combined")
+            clear_assembly(settings.outdir / "assembly")
             moving.touch()
         publish(scratch / "results", settings.outdir)
     return [settings.outdir / name for name in names]
+
+
+def run_assembly(
+    samples: tuple[Sample, ...], reference: dict[str, Any], outdir: Path, threads: int, progress: Progress, say: Say
+) -> None:
+    """Write `assembly` alone. Aligned short reads are taken as they are; other reads go through the pipeline."""
+    inputs = [*filter(None, (reference["fasta"], reference["gtf"])), *(path for own in samples for path in own.files())]
+    require_files(*inputs)
+    if reference["index"]:
+        check_sources(**reference)
+    has_genome = reference["index"] or reference["fasta"]
+    unaligned = list_unaligned(samples, long_too=not has_genome)
+    if unaligned and not has_genome:
+        raise InputError(f"{unaligned[0]} needs a genome. Give --fasta or --index.")
+    with workspace(outdir, repr((samples, reference)), inputs) as scratch:
+        if unaligned:
+            settings = Settings(samples=samples, outdir=outdir, threads=threads, bam=Bam.NONE, **reference)
+            _in_pool(lambda pool: _count(settings, scratch, pool, say), threads, progress, scratch)
+        else:
+            (design := scratch / _DESIGN).write_text(Design.plan(samples, ()).model_dump_json())
+            _in_pool(lambda pool: assemble_aligned(samples, reference, threads, scratch, design, pool), threads, progress, scratch)
+        clear_assembly(outdir / "assembly")
+        publish(scratch / "results" / "assembly", outdir / "assembly")
 
 
 def run_demux(sample: Sample, outdir: Path, form: Export, threads: int, progress: Progress, say: Say) -> list[Path]:

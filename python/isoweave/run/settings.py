@@ -96,8 +96,6 @@ class Settings(BaseModel):
             raise InputError("Give the genome with --fasta and its annotation with --gtf, or an index with --index.")
         if not self.discover and not (self.index or self.gtf):
             raise InputError("--no-discover counts only annotated isoforms. Give an annotation with --gtf.")
-        if not (self.index or self.gtf or any(sample.reads for sample in self.samples)):
-            raise InputError("Short reads alone need an annotation. Give one with --gtf.")
         Design.plan(self.samples, self.contrasts)
         if not self.discover and self.known_fusions:
             raise InputError("--no-discover does not look for fusions. Leave out either it or --known-fusions.")

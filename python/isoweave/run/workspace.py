@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from isoweave import __version__
+from isoweave.defaults import ASSEMBLY_HEADER
 from isoweave.errors import InputError
 
 _SUMMARY = "summary.json"
@@ -86,6 +87,15 @@ def clear_results(folder: Path) -> None:
 def clear_combined(folder: Path) -> None:
     for name in _COMBINED:
         (folder / name).unlink(missing_ok=True)
+
+
+def clear_assembly(folder: Path) -> None:
+    """An earlier run may have had other conditions."""
+    for path in folder.glob("*.gtf"):
+        with path.open("rb") as file:
+            ours = file.read(len(ASSEMBLY_HEADER)) == ASSEMBLY_HEADER
+        for stale in (path, folder / "isoforms.tsv", folder / "abundance.tsv") * ours:
+            stale.unlink(missing_ok=True)
 
 
 def publish(results: Path, outdir: Path) -> None:

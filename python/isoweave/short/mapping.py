@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from isoweave.align.arms import hit_place, hit_position
+from isoweave.defaults import LONGEST_FRAGMENT
 from isoweave.dna import scramble
+from isoweave.formats.pairs import LONGEST_READ
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 from isoweave.reference.genome import fetch
 from isoweave.reference.seeds import MOST_PLACES, Seeds, find_hits
 from isoweave.short.lookup import Lookup
 
-SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 25, 1000
-LONGEST_READ = 1000
+SHORTEST_FRAGMENT = 25
 USUAL_FRAGMENT = 200  # bases, taken for single reads, which cannot show it
 PLACE_STEP, LENGTH_STEP = 64, 8  # to which an option's numbers are rounded
 # `backwards`: the first mate is not in the RNA's sense. `to_end`: bases from the fragment to the transcript's 3' end.
@@ -27,11 +28,11 @@ OPTION_FIELDS = "template", "backwards", "to_end", "length"
 _MOST_OPTIONS = 500
 _FEW, _UNFIT = 3, 1 << 20  # mismatches that are simply counted
 _PROBE = 14  # bases of a mate without seeds, that are looked for
-_AHEAD, _BEHIND = range(2)
-_STAMP, _OFFSET, _VOTES = range(3)
+AHEAD, BEHIND = range(2)
+_STAMP, OFFSET, _VOTES = range(3)
 
 
-class _Work(NamedTuple):
+class Work(NamedTuple):
     codes: np.ndarray  # [ahead or behind]
     sizes: np.ndarray
     words: np.ndarray
@@ -40,6 +41,20 @@ class _Work(NamedTuple):
     touched: np.ndarray
     bases: np.ndarray
     options: np.ndarray
+
+
+@kernel
+def new_work(templates: int) -> Work:
+    return Work(
+        np.empty((2, LONGEST_READ), np.uint8),
+        np.empty(2, np.int64),
+        np.empty((4, LONGEST_READ), np.int64),
+        np.empty(MOST_PLACES * LONGEST_READ, np.int64),
+        np.zeros((templates, 2, 3), np.int64),
+        np.empty(templates, np.int64),
+        np.empty(LONGEST_READ, np.uint8),
+        np.empty((_MOST_OPTIONS + 1, len(OPTION_FIELDS)), np.int64),
+    )
 
 
 @inner
@@ -73,7 +88,7 @@ def _compare(
 
 
 @inner
-def _vote(side: int, stamp: int, seeds: Seeds, lookup: Lookup, work: _Work, touched: int) -> int:
+def vote(side: int, stamp: int, seeds: Seeds, lookup: Lookup, work: Work, touched: int) -> int:
     """Give each template under a hit the offset that most hits there agree on. Returns the count of those touched."""
     hits = work.hits[: find_hits(work.codes[side, : work.sizes[side]], seeds, work.words, work.hits)]
     i = 0
@@ -90,18 +105,18 @@ def _vote(side: int, stamp: int, seeds: Seeds, lookup: Lookup, work: _Work, touc
             if slot[_STAMP] != stamp:
                 if work.slots[template, 1 - side, _STAMP] != stamp:
                     work.touched[touched], touched = template, touched + 1
-                slot[_STAMP], slot[_OFFSET], slot[_VOTES] = stamp, offset, 0
-            slot[_VOTES] += i - first if slot[_OFFSET] == offset else first - i
+                slot[_STAMP], slot[OFFSET], slot[_VOTES] = stamp, offset, 0
+            slot[_VOTES] += i - first if slot[OFFSET] == offset else first - i
             if slot[_VOTES] < 0:
-                slot[_OFFSET], slot[_VOTES] = offset, -slot[_VOTES]
+                slot[OFFSET], slot[_VOTES] = offset, -slot[_VOTES]
     return touched
 
 
 @inner
-def _rescue(template: int, side: int, stamp: int, lookup: Lookup, work: _Work) -> None:
+def _rescue(template: int, side: int, stamp: int, lookup: Lookup, work: Work) -> None:
     """Look for the middle of a mate that has no seed on a transcript, near the mate that has."""
     codes, middle = lookup.codes[lookup.starts[template] : lookup.starts[template + 1]], work.sizes[side] // 2
-    probe, near = work.codes[side, middle : middle + _PROBE], work.slots[template, 1 - side, _OFFSET]
+    probe, near = work.codes[side, middle : middle + _PROBE], work.slots[template, 1 - side, OFFSET]
     for at in range(
         max(0, near - LONGEST_FRAGMENT // 2 * (1 - side)),
         min(len(codes) - _PROBE, near + LONGEST_FRAGMENT // 2 * side + work.sizes[side]),
@@ -110,37 +125,37 @@ def _rescue(template: int, side: int, stamp: int, lookup: Lookup, work: _Work) -
         while same < _PROBE and codes[at + same] == probe[same]:
             same += 1
         if same == _PROBE:
-            work.slots[template, side, _STAMP], work.slots[template, side, _OFFSET] = stamp, at - middle
+            work.slots[template, side, _STAMP], work.slots[template, side, OFFSET] = stamp, at - middle
             return
 
 
 @inner
-def _fit(template: int, stamp: int, lookup: Lookup, genome: np.ndarray, work: _Work) -> tuple[int, int, int]:
+def fit_template(template: int, stamp: int, lookup: Lookup, genome: np.ndarray, work: Work) -> tuple[int, int, int]:
     """The penalty, `to_end` and `length`. Bases beyond the fragment are adapter, and are not compared."""
-    ahead, behind, sizes = work.slots[template, _AHEAD], work.slots[template, _BEHIND], work.sizes
-    if (sizes[_AHEAD] and ahead[_STAMP] != stamp) or (sizes[_BEHIND] and behind[_STAMP] != stamp):
+    ahead, behind, sizes = work.slots[template, AHEAD], work.slots[template, BEHIND], work.sizes
+    if (sizes[AHEAD] and ahead[_STAMP] != stamp) or (sizes[BEHIND] and behind[_STAMP] != stamp):
         return _UNFIT, 0, 0
-    start, end, mature = ahead[_OFFSET], behind[_OFFSET] + sizes[_BEHIND], template < len(lookup.starts) - 1
+    start, end, mature = ahead[OFFSET], behind[OFFSET] + sizes[BEHIND], template < len(lookup.starts) - 1
     size = lookup.starts[template + 1] - lookup.starts[template] if mature else 1 << 40
-    if not sizes[_BEHIND]:
-        found = _compare(work.codes[_AHEAD, : sizes[_AHEAD]], template, start, lookup, genome, work.bases)
+    if not sizes[BEHIND]:
+        found = _compare(work.codes[AHEAD, : sizes[AHEAD]], template, start, lookup, genome, work.bases)
         return found, max(0, size - start - USUAL_FRAGMENT), min(size - start, 3 * USUAL_FRAGMENT)
-    length = end - start if sizes[_AHEAD] else min(end, 3 * USUAL_FRAGMENT)
+    length = end - start if sizes[AHEAD] else min(end, 3 * USUAL_FRAGMENT)
     if not SHORTEST_FRAGMENT <= length <= LONGEST_FRAGMENT:
         return _UNFIT, 0, 0
-    kept = min(length, sizes[_BEHIND]) if sizes[_AHEAD] else sizes[_BEHIND]
+    kept = min(length, sizes[BEHIND]) if sizes[AHEAD] else sizes[BEHIND]
     found = _compare(
-        work.codes[_BEHIND, sizes[_BEHIND] - kept : sizes[_BEHIND]], template, end - kept, lookup, genome, work.bases
+        work.codes[BEHIND, sizes[BEHIND] - kept : sizes[BEHIND]], template, end - kept, lookup, genome, work.bases
     )
-    if sizes[_AHEAD] and found < _UNFIT:
-        found += _compare(work.codes[_AHEAD, : min(length, sizes[_AHEAD])], template, start, lookup, genome, work.bases)
+    if sizes[AHEAD] and found < _UNFIT:
+        found += _compare(work.codes[AHEAD, : min(length, sizes[AHEAD])], template, start, lookup, genome, work.bases)
     return found, max(0, size - end), length
 
 
 @inner
-def _load(ahead: np.ndarray, behind: np.ndarray, work: _Work) -> None:
-    work.sizes[_AHEAD], work.sizes[_BEHIND] = len(ahead), len(behind)
-    one, other, reverse = work.codes[_AHEAD], work.codes[_BEHIND], behind[::-1]
+def load_mates(ahead: np.ndarray, behind: np.ndarray, work: Work) -> None:
+    work.sizes[AHEAD], work.sizes[BEHIND] = len(ahead), len(behind)
+    one, other, reverse = work.codes[AHEAD], work.codes[BEHIND], behind[::-1]
     for i in range(len(ahead)):
         one[i] = ahead[i] & 3
     for i in range(len(behind)):
@@ -149,23 +164,23 @@ def _load(ahead: np.ndarray, behind: np.ndarray, work: _Work) -> None:
 
 @inner
 def _map_fragment(
-    first: np.ndarray, second: np.ndarray, stamp: int, seeds: tuple, lookup: Lookup, genome: np.ndarray, work: _Work
+    first: np.ndarray, second: np.ndarray, stamp: int, seeds: tuple, lookup: Lookup, genome: np.ndarray, work: Work
 ) -> int:
     """Write its options, and return their number. The seeds of new exons are tried only if it does not fit without."""
     count, best = 0, _UNFIT - 1
     for attempt in range(2):
         for backwards in range(2):
-            _load(second if backwards else first, first if backwards else second, work)
+            load_mates(second if backwards else first, first if backwards else second, work)
             own, touched = stamp + 2 * attempt + backwards, 0
             for side in range(2):
-                hopeless = side == _BEHIND and work.sizes[_AHEAD] > 0 and not touched and not attempt
+                hopeless = side == BEHIND and work.sizes[AHEAD] > 0 and not touched and not attempt
                 for source in range(0 if hopeless else attempt + 1):
-                    touched = _vote(side, own, seeds[source], lookup, work, touched)
+                    touched = vote(side, own, seeds[source], lookup, work, touched)
             for template in work.touched[:touched]:
                 for side in range(2 * attempt * (template < len(lookup.starts) - 1)):
                     if work.sizes[side] >= 2 * _PROBE and work.slots[template, side, _STAMP] != own:
                         _rescue(template, side, own, lookup, work)
-                found, to_end, length = _fit(template, own, lookup, genome, work)
+                found, to_end, length = fit_template(template, own, lookup, genome, work)
                 if found <= best:
                     count, best = count * (found == best), found
                     row = work.options[min(count, _MOST_OPTIONS)]
@@ -203,16 +218,7 @@ def map_block(
     For single reads, `second` has no rows.
     """
     count, paired = len(first.offsets) - 1, len(second.offsets) > 1
-    work = _Work(
-        np.empty((2, LONGEST_READ), np.uint8),
-        np.empty(2, np.int64),
-        np.empty((4, LONGEST_READ), np.int64),
-        np.empty(MOST_PLACES * LONGEST_READ, np.int64),
-        np.zeros((templates, 2, 3), np.int64),
-        np.empty(templates, np.int64),
-        np.empty(LONGEST_READ, np.uint8),
-        np.empty((_MOST_OPTIONS + 1, len(OPTION_FIELDS)), np.int64),
-    )
+    work = new_work(templates)
     classes, options = (
         np.empty((count, 3), np.int64),
         np.empty((4 * count + _MOST_OPTIONS, len(OPTION_FIELDS)), np.int32),

@@ -1,8 +1,7 @@
 """The stages from a sample's short reads to what the EM needs of them."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from isoweave.catalogue.folder import Catalogue
+from isoweave.defaults import LONGEST_FRAGMENT
 from isoweave.errors import EmptySample, InputError, reconcile
-from isoweave.formats.pairs import Block, read_bam_pairs, read_fastq_pairs
+from isoweave.formats.pairs import Block, read_lane
 from isoweave.quantify.em import SHORT, Problem
 from isoweave.quantify.joint import Reads, merge_alike, write_reads
 from isoweave.quantify.matching import Kind
@@ -21,9 +21,10 @@ from isoweave.reference.blocks import lengths_of
 from isoweave.reference.index import Index
 from isoweave.reference.models import exons_of, genes_of
 from isoweave.short.lookup import build_lookup
-from isoweave.short.mapping import LONGEST_FRAGMENT, LONGEST_READ, OPTION_FIELDS, map_block
+from isoweave.short.mapping import OPTION_FIELDS, map_block
 from isoweave.short.model import Options, Targets, fit_fragments
 from isoweave.tables import column, files_in, notes, numbered, read_table, write_table
+from isoweave.threads import in_threads
 
 
 class _Classes(NamedTuple):
@@ -47,17 +48,6 @@ def _merge(parts: list[_Classes]) -> _Classes:
     return _Classes(merged, np.concatenate(options)[kept.values], np.sum(lengths, axis=0))
 
 
-def _in_threads(work: Callable[[Block], _Classes], blocks: Iterator[Block], threads: int) -> Iterator[_Classes]:
-    """This thread reads, a few blocks ahead of the others."""
-    with ThreadPoolExecutor(threads) as pool:
-        running = deque[Future[_Classes]]()
-        for block in blocks:
-            running.append(pool.submit(work, block))
-            if len(running) > threads + 1:
-                yield running.popleft().result()
-        yield from (task.result() for task in running)
-
-
 def map_lane(
     catalogue: Path,
     index: Path,
@@ -69,14 +59,12 @@ def map_lane(
     bam: Path | None = None,
 ) -> None:
     """Map one lane of short reads, given as one or two FASTQ files or as BAM, and count its classes."""
-    listed, reference, source, sizes = Catalogue(catalogue), Index(index), bam or first, Counter[int]()
+    listed, reference, sizes = Catalogue(catalogue), Index(index), Counter[int]()
     lookup, seeds = build_lookup(listed.models, reference.genome), (reference.seeds, listed.seeds)
     templates = len(listed.models.transcript) + len(listed.models.body_gene)
 
-    def checked(blocks: Iterator[Block]) -> Iterator[Block]:
+    def counted(blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:
-            if max(Ragged.from_arrow(mates["calls"]).lengths().max() for mates in block) > LONGEST_READ:
-                raise InputError(f"{source} has reads of over {LONGEST_READ} bases. Give long reads as 'reads'.")
             sizes[len(block)] += len(block[0])
             yield block
 
@@ -85,9 +73,7 @@ def map_lane(
         return _Classes(*map_block(one, other, seeds, lookup, reference.genome, templates))
 
     parts = [_NONE]
-    for part in _in_threads(
-        work, checked(read_bam_pairs(bam) if bam else read_fastq_pairs(Path(str(first)), second)), threads
-    ):
+    for part in in_threads(work, counted(read_lane(first, second, bam)), threads):
         parts.append(part)
         if sum(len(own.table) for own in parts[1:]) > max(1_000_000, len(parts[0].table)):
             parts = [_merge(parts)]
@@ -100,7 +86,7 @@ def map_lane(
     write_table(numbered(out, number), pa.table(rows), single=sizes[1], paired=sizes[2], lengths=lengths.tolist())
 
 
-def _read_lane(table: pa.Table) -> _Classes:
+def _read_classes(table: pa.Table) -> _Classes:
     options, fields = Ragged.from_arrow(table["options"]), len(OPTION_FIELDS)
     rows = np.column_stack([column(table, "key"), column(table, "count"), options.lengths() // fields])
     return _Classes(rows, options.flat().reshape(-1, fields), np.array(notes(table)["lengths"]))
@@ -134,7 +120,7 @@ def model_fragments(lanes: Path, count: int, catalogue: Path, sample: str, out: 
         raise InputError(f"Sample {sample} has both paired and single short reads. Keep one kind.")
     classes = _NONE
     for table in tables:
-        classes = _merge([classes, _read_lane(table)])
+        classes = _merge([classes, _read_classes(table)])
     if not len(classes.table):
         raise EmptySample(
             f"Sample {sample}: none of its {single + paired:,} short reads fits a gene. "

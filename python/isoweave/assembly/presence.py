@@ -1,0 +1,95 @@
+"""Which of the catalogue's isoforms a condition's long reads show, by the same sampler as for short reads.
+
+The likelihood of a community's molecules is replaced by the normal one with the same top and curvature. That understates
+how sure a molecule is that fits nothing else, so each also has a worth to the isoforms that explain it.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from isoweave.assembly.found import write_found
+from isoweave.assembly.posterior import LEAST_CONFIDENCE, build_model, converge
+from isoweave.catalogue.folder import Catalogue
+from isoweave.design import Design
+from isoweave.quantify.em import LONG
+from isoweave.quantify.joint import Reads, Solver, long_reads, read_reads
+from isoweave.ragged import Ragged, expand
+from isoweave.reference.models import Features
+
+Q = dict(odds=-2.0, noise=0.02, deep=0.004, fits=0.05)
+_MOST_CANDIDATES = 60  # of a community: those with most molecules
+
+
+def _long_rows(samples: Sequence[Reads]) -> Reads:
+    """As one sample."""
+    values, lengths, likelihoods, counts = [], [], [], []
+    for problem, targets in samples:
+        rows = np.flatnonzero(problem.kinds == LONG)
+        options = expand(problem.options.offsets, rows)
+        values.append(targets[problem.options.values[options.values]])
+        lengths.append(options.lengths())
+        likelihoods.append(problem.likelihoods[options.values])
+        counts.append(problem.counts[rows])
+    return long_reads(Ragged.from_lengths(*map(np.concatenate, (values, lengths))), *map(np.concatenate, (likelihoods, counts)))
+
+
+def _molecules(solver: Solver, abundance: np.ndarray) -> np.ndarray:
+    return solver.expected(solver.problem, abundance)[LONG]
+
+
+def judge_community(weights: np.ndarray, counts: np.ndarray, molecules: np.ndarray, isoform: np.ndarray, seed: int) -> np.ndarray:
+    """[confidence or its convergence, target], from the likelihoods of [row, target] and the targets' likeliest molecules."""
+    scaled = weights / (weights @ (molecules + 0.05))[:, None]
+    fits = weights >= Q["fits"] * weights.max(axis=1, keepdims=True)
+    gram = scaled.T @ (scaled * counts[:, None])
+    classes, which = np.unique(fits, axis=0, return_inverse=True)
+    sure = max(0.3, -np.log(Q["noise"] + Q["deep"] * counts.sum()))  # against a molecule's being misaligned
+    worth = classes.T * sure * np.bincount(which.ravel(), counts)
+    log_odds = np.where(isoform, Q["odds"], 2.0)
+    model = build_model(gram, 2 * counts @ scaled - 1, counts @ fits + 2, log_odds, worth)
+    found = converge(model, np.count_nonzero(molecules > 0.5) + 3, seed)
+    return np.array([found.confidence, found.converged])
+
+
+def _judge(solver: Solver, block: int, blocks: int) -> np.ndarray:
+    (options, likelihoods, counts, _, _), communities = solver.problem, solver.communities
+    molecules, found = _molecules(solver, solver.solve(solver.problem)), np.zeros((2, len(solver.targets)))
+    order = np.argsort(communities.labels[options.firsts()], kind="stable")
+    rows = Ragged.from_lengths(order, np.bincount(communities.labels[options.firsts()], minlength=solver.size))
+    table = csr_array((likelihoods, options.values, options.offsets), (len(counts), len(molecules)))
+    for community in range(block, solver.size, blocks):
+        own, members = rows.row(community), communities.members.row(community)
+        members = np.sort(members[np.argsort(-molecules[members], kind="stable")[:_MOST_CANDIDATES]])
+        if solver.isoform[members].any():
+            weights = table[own][:, members].toarray()
+            own, weights = own[weights.any(axis=1)], weights[weights.any(axis=1)]
+            seed = int(solver.targets[members[0]])
+            found[:, members] = judge_community(weights, counts[own], molecules[members], solver.isoform[members], seed)
+    return found
+
+
+def _rates(reads: Reads, features: Features) -> np.ndarray:
+    solver = Solver(_long_rows([reads]), features)
+    molecules = _molecules(solver, solver.best(solver.problem))
+    return np.bincount(solver.targets[solver.isoform], molecules[solver.isoform], len(features.transcripts))
+
+
+def judge_presence(pooled: Path, catalogue: Path, design: Path, block: int, blocks: int, out: Path) -> None:
+    """For one block of the communities, in each condition. `pooled` has a folder from `quantify` for each sample."""
+    listed, plan, tables = Catalogue(catalogue), Design.model_validate_json(design.read_bytes()), []
+    folders = {read_reads(folder)[1]["sample"]: folder for folder in pooled.iterdir()}
+    for condition, names in plan.by_condition(folders).items():
+        samples = [read_reads(folders[name])[0] for name in names]
+        solver = Solver(_long_rows(samples), listed.features)
+        confidence, converged = _judge(solver, block, blocks)
+        kept = solver.isoform & (confidence >= LEAST_CONFIDENCE) & np.isin(solver.targets, listed.models.transcript)
+        transcripts = solver.targets[kept]
+        rates = np.column_stack([_rates(own, listed.features)[transcripts] for own in samples])
+        table = pl.DataFrame({"transcript": transcripts, "confidence": confidence[kept], "converged": converged[kept] > 0})
+        exons = pl.Series("exons", listed.exons_of(transcripts).to_list())
+        tables.append((condition, names, table.with_columns(exons, stranded=True), rates))
+    write_found(out, block, tables)
