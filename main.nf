@@ -6,6 +6,7 @@ include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX ; KNOWN_FUSIONS } from './module
 include { INSPECT ; CHECK_GROUPS ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'
 include { COLLAPSE ; DISCOVER ; CATALOGUE ; MATCH ; QUANTIFY } from './modules/molecules'
 include { LANE ; FRAGMENTS } from './modules/short'
+include { DIGEST ; ASSEMBLE ; PRESENCE ; ASSEMBLY } from './modules/assembly'
 include { CLUSTER ; TALLY ; SPLICING ; CONDITIONS } from './modules/splicing'
 include { ABUNDANCES ; MATRICES ; BAM_PIECE ; BAM ; FUSIONS ; SUMMARY ; COMBINE ; TRANSCRIPTS } from './modules/results'
 
@@ -116,10 +117,12 @@ workflow {
     def tolerance = params.junction_tolerance.toString()
     def named_weights = ['equal', 'learned'].find { name -> name == params.hybrid_weights } ?: ''
     def shards_per_block = 16
+    def assembly_blocks = 4
     def most_bam_pieces = 128
 
     INPUTS()
     index_ch = INPUTS.out.index_ch
+    manifest_ch = index_ch.map { index -> index.resolve('isoweave-index.json') }
     wanted_ch = params.known_fusions ? KNOWN_FUSIONS(existing(params.known_fusions), index_ch) : []
 
     // Reads with several sample indexes become a sample for each.
@@ -158,7 +161,13 @@ workflow {
     numbers_ch = blocks_ch.flatMap { blocks -> (0..<blocks).collect { block -> [block, blocks] } }
     DISCOVER(numbers_ch, COLLAPSE.out.evidence.toSortedList(), index_ch, tolerance, discovers())
     chimeras_ch = COLLAPSE.out.molecules.map { meta, _molecules, chimeras -> [meta, chimeras] }
-    catalogue_ch = CATALOGUE(DISCOVER.out.collect(sort: true), blocks_ch, chimeras_ch.map { row -> row[1] }.toSortedList(), wanted_ch, index_ch, discovers())
+    discoveries_ch = DISCOVER.out.collect(sort: true)
+
+    // Scatter by lane of short reads, then by block of loci.
+    digests_ch = DIGEST(INPUTS.out.lanes_ch.filter { _lane -> discovers() }, index_ch).collect(sort: true)
+    ASSEMBLE(channel.of(0..<assembly_blocks), assembly_blocks, digests_ch, discoveries_ch, COLLAPSE.out.evidence.toSortedList(), index_ch, design_ch)
+    assembled_ch = ASSEMBLE.out.toSortedList()
+    catalogue_ch = CATALOGUE(discoveries_ch, assembled_ch, blocks_ch, chimeras_ch.map { row -> row[1] }.toSortedList(), wanted_ch, index_ch, discovers())
     MATCH(COLLAPSE.out.molecules.combine(droplets_ch, by: 0), catalogue_ch, index_ch, tolerance)
 
     // Scatter by lane of short reads.
@@ -180,12 +189,14 @@ workflow {
     matrices_ch = MATRICES.out.cells.toSortedList { row -> row[0].name }.filter { rows -> rows }
     CLUSTER(matrices_ch.map { rows -> rows.transpose().drop(1) }, design_ch, params.cluster_on)
     shown_ch = MATRICES.out.cells.join(counted_ch).map { row -> row[3].resolve('shown') }.collect(sort: true)
-    TALLY(numbers_ch, shown_ch, catalogue_ch, index_ch.map { index -> index.resolve('isoweave-index.json') })
+    TALLY(numbers_ch, shown_ch, catalogue_ch, manifest_ch)
     SPLICING(MATRICES.out.cells.map { row -> row[0] }, TALLY.out.collect(sort: true), CLUSTER.out.cells, design_ch)
     CONDITIONS(SPLICING.out.folder.collect(sort: true), CLUSTER.out.cells, design_ch)
 
     finished_ch = MATRICES.out.files.join(ABUNDANCES.out.files)
     if (discovers()) {
+        PRESENCE(numbers_ch, counted_ch.map { row -> row[1].resolve('pooled') }.collect(sort: true), catalogue_ch, design_ch)
+        ASSEMBLY(assembled_ch, PRESENCE.out.toSortedList(), catalogue_ch, manifest_ch, design_ch)
         FUSIONS(gathered(chimeras_ch).join(counted_ch).join(facts_ch), catalogue_ch, index_ch)
         finished_ch = finished_ch.join(FUSIONS.out.files)
         tables_ch = tables_ch.mix(FUSIONS.out.folder)

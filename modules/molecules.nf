@@ -39,6 +39,7 @@ process DISCOVER {
 process CATALOGUE {
     input:
     path discoveries, stageAs: 'discoveries/*'
+    path assembled, stageAs: 'assembled/*'
     val blocks
     path chimeras, stageAs: 'chimeras/?/*'
     path wanted, stageAs: 'wanted/*'
@@ -50,7 +51,7 @@ process CATALOGUE {
 
     script:
     """
-    isoweave stage catalogue --discoveries discoveries --blocks ${blocks} --chimeras chimeras --index index \\
+    isoweave stage catalogue --assembled assembled --discoveries discoveries --blocks ${blocks} --chimeras chimeras --index index \\
         ${fileOption('wanted', wanted)} ${discover ? '--new' : '--no-new'} --out catalogue
     """
 }

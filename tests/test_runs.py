@@ -17,7 +17,7 @@ from isoweave.simulate.scoring import read_counts
 from test_results import assert_real_alignments
 from test_segments import molecule
 
-SHARED = ["catalogue.gtf", "catalogue.tsv", "combined", "proteins.fa", "transcripts.fa"]
+SHARED = ["assembly", "catalogue.gtf", "catalogue.tsv", "combined", "proteins.fa", "transcripts.fa"]
 BAM_FILES = ["aligned.bam", "aligned.bam.bai"]
 
 

@@ -18,6 +18,11 @@ class Ragged(NamedTuple):
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @classmethod
+    def by_label(cls, items: np.ndarray, labels: np.ndarray, count: int) -> "Ragged":
+        """A row for each of so many labels."""
+        return cls.from_lengths(items[np.argsort(labels, kind="stable")], np.bincount(labels, minlength=count))
+
+    @classmethod
     def from_rows(cls, matrix: np.ndarray) -> "Ragged":
         return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
 

@@ -87,13 +87,17 @@ def _tilt(junctions: pl.DataFrame) -> float:
     exon = pl.col("left") - pl.col("right").shift(fill_value=-(1 << 40))
     table = table.with_columns(**ends).sort("left").with_columns(exon=exon, run=(~exon.is_between(1, 500)).cum_sum())
     at = _FIRST_EXON + pl.col("exon").cum_sum() - pl.col("exon").first()
-    table = table.with_columns(at=at.over("run")).filter(pl.col("at") >= 2 * _FIRST_EXON, pl.col("run").shift(-1) == pl.col("run"))
+    table = table.with_columns(at=at.over("run")).filter(
+        pl.col("at") >= 2 * _FIRST_EXON, pl.col("run").shift(-1) == pl.col("run")
+    )
     runs = table.group_by("run").agg(pl.col("at", "reads").log().last() - pl.col("at", "reads").log().first())
     slopes = runs.filter(pl.col("at") > 0.4).select(reads / pl.col("at")).to_numpy()
     return float(np.clip(np.median(slopes) * len(slopes) / (len(slopes) + 10), 0, 1)) if len(slopes) else 0.0
 
 
-def write_digest(reads: Iterable[Placed], by_position: bool, genome: np.ndarray | None, out: Path, source: str, **facts: object) -> None:
+def write_digest(
+    reads: Iterable[Placed], by_position: bool, genome: np.ndarray | None, out: Path, source: str, **facts: object
+) -> None:
     """Unless `reads` are in order `by_position`, mates have to follow each other."""
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in _KEYS}
     nothing = Placed(Ragged(np.empty(0, np.int64), np.zeros(1, np.int64)), np.empty((0, len(FIELDS)), np.int64))
@@ -111,7 +115,9 @@ def write_digest(reads: Iterable[Placed], by_position: bool, genome: np.ndarray 
             open_rows = ahead.any().over("fragment") if by_position else pl.col("fragment") == placed.facts[-1, 0]
         parts["pairs"].append(_pairs(waiting.filter(~open_rows)))
         waiting = waiting.filter(open_rows)
-        sizes += np.bincount(placed.facts[placed.blocks.lengths() == 2, SIZE].clip(0, len(sizes) - 1), minlength=len(sizes))
+        sizes += np.bincount(
+            placed.facts[placed.blocks.lengths() == 2, SIZE].clip(0, len(sizes) - 1), minlength=len(sizes)
+        )
         count, bases = count + len(placed.facts), bases + int(lengths_of(placed.blocks).sum())
         for name, own in parts.items():
             if sum(map(len, own[1:])) > max(2_000_000, len(own[0])):
@@ -121,10 +127,17 @@ def write_digest(reads: Iterable[Placed], by_position: bool, genome: np.ndarray 
     tables = {name: _total(own, _KEYS[name]).sort(_KEYS[name]) for name, own in parts.items()}
     junctions = tables["junctions"] = _with_strands(tables["junctions"], genome)
     known = junctions.filter(pl.col("strand") != 0)
-    against = known.select(pl.when(strand=1).then("backwards").otherwise(pl.col("reads") - pl.col("backwards")).sum()).item()
+    against = known.select(
+        pl.when(strand=1).then("backwards").otherwise(pl.col("reads") - pl.col("backwards")).sum()
+    ).item()
     share = (against + 5) / (known["reads"].sum() + 10)
     facts |= {"reads": count, "bases": bases, "sizes": sizes[:-1].tolist(), "spliced": junctions["reads"].sum()}
-    facts |= {"tilt": _tilt(junctions), "has_strands": 2 * len(known) > len(junctions), "anchors": junctions["anchor"].sum(), "orientation": (share < 1 - _STRANDED) - (share > _STRANDED)}
+    facts |= {
+        "tilt": _tilt(junctions),
+        "has_strands": 2 * len(known) > len(junctions),
+        "anchors": junctions["anchor"].sum(),
+        "orientation": (share < 1 - _STRANDED) - (share > _STRANDED),
+    }
     tables["steps"] = tables["steps"].filter(pl.col("change") != 0)
     for name, table in tables.items():
         write_table(out / f"{name}.arrow", table.to_arrow(), **facts)

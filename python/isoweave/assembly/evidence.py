@@ -52,7 +52,8 @@ class Digests:
         self.depths = np.bincount(self.sample, [facts["bases"] + 1 for facts in self.facts])
         self.stranded = all(facts["orientation"] for facts in self.facts)
         reads, bases, spliced, anchors, sizes = (
-            np.sum([facts[name] for facts in self.facts], axis=0) for name in ("reads", "bases", "spliced", "anchors", "sizes")
+            np.sum([facts[name] for facts in self.facts], axis=0)
+            for name in ("reads", "bases", "spliced", "anchors", "sizes")
         )
         read, paired = max(25.0, bases / max(1, reads)), bool(sizes[1:].sum() > sizes[0])
         # Anchors are spread evenly from the limit to half of the read.
@@ -63,7 +64,9 @@ class Digests:
 
     def _table(self, name: str, keys: list[str], low: int, high: int) -> pl.DataFrame:
         parts = (between(read_table(folder / f"{name}.arrow"), keys[0], low, high) for folder in self.folders)
-        return pl.concat(pl.DataFrame(own).with_columns(sample=number) for own, number in zip(parts, self.sample, strict=True))
+        return pl.concat(
+            pl.DataFrame(own).with_columns(sample=number) for own, number in zip(parts, self.sample, strict=True)
+        )
 
     def junctions(self, low: int, high: int) -> pl.DataFrame:
         return self._table("junctions", JUNCTION, low, high).group_by(*JUNCTION, "sample").sum()

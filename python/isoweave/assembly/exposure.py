@@ -1,6 +1,6 @@
 """The reads that a candidate gives each feature of a locus, for one fragment at each of its bases.
 
-Fragments start evenly wherever they fit, so coverage falls towards both ends of a transcript.
+Fragments start wherever they fit, so coverage falls towards both ends of a transcript.
 """
 
 import numpy as np
@@ -36,7 +36,14 @@ def _lift(at: float, length: float, fragment: float, tilt: float) -> float:
 
 @kernel
 def expose(
-    paths: np.ndarray, sizes: np.ndarray, numbers: np.ndarray, read: float, overhang: float, fragments: np.ndarray, paired: bool, tilts: np.ndarray
+    paths: np.ndarray,
+    sizes: np.ndarray,
+    numbers: np.ndarray,
+    read: float,
+    overhang: float,
+    fragments: np.ndarray,
+    paired: bool,
+    tilts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """[path, segment] bases, [path, junction] reads and [path, pair] fragments; and those pairs of junctions.
 
@@ -51,8 +58,8 @@ def expose(
         length = 0.0
         for segment in range(len(sizes)):
             length += sizes[segment] * paths[path, segment]
+        tilt = tilts[path]
         for fragment in fragments:
-            tilt = tilts[path]
             starts, mate = max(length - fragment + 1, length / 8), max(0.0, min(fragment, length * 7 / 8) - read)
             at, last, passed, area = 0.0, -1, 0, 0.0
             for segment in range(len(sizes)):
@@ -68,7 +75,9 @@ def expose(
                         if here - places[i] >= mate * paired + width:
                             break
                         if not paired:
-                            seen = _showing(places[i], here, 0.0, 0.0, width, starts) + _showing(places[i], here, mate, mate, width, starts)
+                            seen = _showing(places[i], here, 0.0, 0.0, width, starts) + _showing(
+                                places[i], here, mate, mate, width, starts
+                            )
                         elif mate < width:
                             seen = _showing(places[i], here, 0.0, 0.0, width + mate, starts)
                         else:

@@ -13,7 +13,7 @@ CONFIDENT = 0.9
 FOUND = pl.Schema(
     {
         **{"condition": pl.String, "exons": pl.List(pl.Int64), "stranded": pl.Boolean, "transcript": pl.Int64},
-        **{"confidence": pl.Float64, "converged": pl.Boolean},
+        **{"confidence": pl.Float64, "converged": pl.Boolean, "guided": pl.Boolean},
         **{"samples": pl.List(pl.String), "rates": pl.List(pl.Float64)},  # on a scale of its own in each sample
     }
 )
@@ -35,5 +35,3 @@ def write_found(out: Path, block: int, found: Iterable[tuple[str, list[str], pl.
 def read_found(folder: Path | None) -> pl.DataFrame:
     tables = (pl.DataFrame(read_table(path)) for path in (files_in(folder) if folder else ()))
     return pl.concat([pl.DataFrame(schema=FOUND), *tables]).sort("condition", "exons", "transcript")
-
-

@@ -5,6 +5,7 @@ either gene are then shared as between any two isoforms. An intron has a `left` 
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,9 @@ class Locus(NamedTuple):
     crossing: np.ndarray  # the coverage from each segment into the next, if they touch; else -1
 
 
-def credible_junctions(by_sample: pl.DataFrame, coverage: Coverage, digests: Digests, known: pl.DataFrame) -> pl.DataFrame:
+def credible_junctions(
+    by_sample: pl.DataFrame, coverage: Coverage, digests: Digests, known: pl.DataFrame
+) -> pl.DataFrame:
     """In order, with their `reads` and `strand`. `known` has the junctions and strands of annotation and long reads."""
     table = by_sample.group_by(JUNCTION).agg(pl.sum("reads", "unique", "anchor", "strand"), samples=pl.len())
     table = table.join(known, JUNCTION, "left", suffix="_known").sort(JUNCTION)
@@ -48,7 +51,9 @@ def credible_junctions(by_sample: pl.DataFrame, coverage: Coverage, digests: Dig
     share = pl.when(alone | (size > _LONG_INTRON)).then(_LEAST_SHARE_ALONE).otherwise(_LEAST_SHARE)
     stronger = pl.max_horizontal(reads.max().over("left"), reads.max().over("right"))
     supported = (reads >= share * pl.max_horizontal(weaker, stronger * 0.5)) & (10 * pl.col("unique") >= reads)
-    supported &= (size >= _SHORTEST_INTRON) & ((reads > 1) | ((pl.col("anchor") >= _LONE_ANCHOR) & (size <= _LONG_INTRON)))
+    supported &= (size >= _SHORTEST_INTRON) & (
+        (reads > 1) | ((pl.col("anchor") >= _LONE_ANCHOR) & (size <= _LONG_INTRON))
+    )
     if all(facts["has_strands"] for facts in digests.facts):  # so one with none has no motif
         supported &= pl.col("strand") != 0
     supported &= ~alone | (reads <= 2 * pl.col("samples") + 2) | (samples < 4)  # or it would be in more of them
@@ -63,25 +68,41 @@ def _segments(junctions: pl.DataFrame, coverage: Coverage, span: float, low: int
     closing, opening = (np.bincount(own, reads, len(sites)) for own in which[:-2].reshape(2, -1))
     pieces = find_pieces(*coverage, sites, (opening[:-1] > 0) & (closing[1:] > 0), span)
     start, end, stretch = pieces[np.argsort(pieces[:, 0])].T
-    level, weight = coverage.bases(start, end) / (end - start), np.where(closing + opening > 0, closing + opening, np.inf)
-    needed = (start == sites[stretch]) & (opening[stretch] > 0) | (end == sites[stretch + 1]) & (closing[stretch + 1] > 0)
+    level, weight = (
+        coverage.bases(start, end) / (end - start),
+        np.where(closing + opening > 0, closing + opening, np.inf),
+    )
+    needed = (start == sites[stretch]) & (opening[stretch] > 0) | (end == sites[stretch + 1]) & (
+        closing[stretch + 1] > 0
+    )
     kept = needed | (level >= np.maximum(0.5, _FAINT * np.minimum(weight[stretch], weight[stretch + 1])))
     start, end, stretch, level = start[kept], end[kept], stretch[kept], level[kept]
     # A transcript's end is a ramp, which may have been cut several times. Its foot is the end.
     touch = np.concatenate([[False], (start[1:] == end[:-1]) & (stretch[1:] == stretch[:-1]), [False]])
     before, after = np.where(touch[:-1], np.roll(level, 1), 0), np.where(touch[1:], np.roll(level, -1), 0)
     short = end - start < _RAMP
-    rising = short & touch[1:] & (before < level) & (level < after) & (touch[:-1] | (opening[stretch] == 0) | (start > sites[stretch]))
-    falling = short & touch[:-1] & (before > level) & (level > after) & (touch[1:] | (closing[stretch + 1] == 0) | (end < sites[stretch + 1]))
+    rising = (
+        short
+        & touch[1:]
+        & (before < level)
+        & (level < after)
+        & (touch[:-1] | (opening[stretch] == 0) | (start > sites[stretch]))
+    )
+    falling = (
+        short
+        & touch[:-1]
+        & (before > level)
+        & (level > after)
+        & (touch[1:] | (closing[stretch + 1] == 0) | (end < sites[stretch + 1]))
+    )
     opens = np.flatnonzero(~(np.roll(rising, 1) | falling))
     start, end = start[opens], end[np.append(opens[1:], len(end)) - 1]
     # Isoforms that share a terminal exon's splice site often end at different places, which the ramp hides.
     closes, opened = np.isin(end, left), np.isin(start, right)
     cuts = np.concatenate(
         [
-            np.append((end - size)[closes & ~opened & long], (start + size)[opened & ~closes & long])
+            np.where(closes, end - size, start + size)[(closes != opened) & (end - start >= 1.5 * size)]
             for size in _TERMINAL_SIZES
-            for long in [end - start >= 1.5 * size]
         ]
     )
     return np.sort(np.concatenate([start, cuts, cuts, end])).reshape(-1, 2)
@@ -91,24 +112,16 @@ def _by_sample(table: pl.DataFrame, row: str, value: str, shape: tuple[int, int]
     return coo_array((table[value].to_numpy().astype(float), (table[row], table["sample"])), shape).toarray()
 
 
-def _members(labels: np.ndarray, count: int) -> Ragged:
-    return Ragged.from_lengths(np.argsort(labels, kind="stable"), np.bincount(labels, minlength=count))
-
-
-def find_loci(digests: Digests, low: int, high: int, strand: int, known: pl.DataFrame) -> Iterator[Locus]:
-    """On one strand or, with 0, on both."""
-    coverage, by_sample, samples = digests.coverage(low, high, strand), digests.junctions(low, high), len(digests.samples)
-    table = credible_junctions(by_sample, coverage, digests, known)
-    table = table.filter(pl.col("strand") == strand) if strand else table
-    if table.is_empty():
-        return
-    bounds = _segments(table, coverage, digests.protocol.read * (1 + digests.protocol.paired), low, high)
+def _connect(table: pl.DataFrame, bounds: np.ndarray, touching: np.ndarray) -> tuple[pl.DataFrame, Ragged]:
+    """The junctions by `locus`, with the segments `before` and `after` them; and each locus's segments."""
     before, after = (
-        np.minimum(bounds[:, side].searchsorted(table[name]), len(bounds) - 1) for side, name in ((1, "left"), (0, "right"))
+        np.minimum(bounds[:, side].searchsorted(table[name]), len(bounds) - 1)
+        for side, name in ((1, "left"), (0, "right"))
     )
     table = table.with_columns(before=before, after=after)
-    table = table.filter((bounds[before, 1] == table["left"].to_numpy()) & (bounds[after, 0] == table["right"].to_numpy()))
-    touching = np.flatnonzero(bounds[1:, 0] == bounds[:-1, 1])
+    table = table.filter(
+        (bounds[before, 1] == table["left"].to_numpy()) & (bounds[after, 0] == table["right"].to_numpy())
+    )
     while True:  # the weakest junctions of a tangle are dropped until it falls apart
         links = np.append(table["before"], touching), np.append(table["after"], touching + 1)
         count, labels = connected_components(coo_array((np.ones(len(links[0])), links), (len(bounds),) * 2), False)
@@ -118,17 +131,44 @@ def find_loci(digests: Digests, low: int, high: int, strand: int, known: pl.Data
         if len(kept) == len(table):
             break
         table = kept
-    table = table.sort("locus", *JUNCTION).with_row_index("junction")
+    return table.sort("locus", *JUNCTION).with_row_index("junction"), Ragged.by_label(
+        np.arange(len(labels)), labels, count
+    )
+
+
+def find_loci(digests: Digests, low: int, high: int, strand: int, known: pl.DataFrame) -> Iterator[Locus]:
+    """On one strand or, with 0, on both."""
+    coverage, by_sample, samples = (
+        digests.coverage(low, high, strand),
+        digests.junctions(low, high),
+        len(digests.samples),
+    )
+    table = credible_junctions(by_sample, coverage, digests, known)
+    table = table.filter(pl.col("strand") == strand) if strand else table
+    if table.is_empty() or not coverage.depths.any():
+        return
+    bounds = _segments(table, coverage, digests.protocol.read * (1 + digests.protocol.paired), low, high)
+    touching = np.flatnonzero(bounds[1:, 0] == bounds[:-1, 1])
+    table, members = _connect(table, bounds, touching)
     numbers = table.select(*JUNCTION, "junction", "locus")
     reads = _by_sample(by_sample.join(numbers, JUNCTION), "junction", "reads", (len(table), samples))
-    pairs = digests.pairs(low, high).join(numbers, JUNCTION).join(numbers, left_on=[*PAIR[2:], "locus"], right_on=[*JUNCTION, "locus"])
+    pairs = (
+        digests.pairs(low, high)
+        .join(numbers, JUNCTION)
+        .join(numbers, left_on=[*PAIR[2:], "locus"], right_on=[*JUNCTION, "locus"])
+    )
     pairs = pairs.with_columns(pair=pl.struct("junction", "junction_right").rank("dense") - 1)
     listed = pairs.unique("pair").sort("pair")["junction", "junction_right"].to_numpy().astype(np.int64).reshape(-1, 2)
-    fragments, bases = _by_sample(pairs, "pair", "fragments", (len(listed), samples)), digests.bases(low, high, strand, *bounds.T)
+    fragments, bases = (
+        _by_sample(pairs, "pair", "fragments", (len(listed), samples)),
+        digests.bases(low, high, strand, *bounds.T),
+    )
     crossing, edge = np.full(len(bounds), -1.0), bounds[touching, 1]
     crossing[touching] = np.minimum(coverage.bases(edge - 8, edge), coverage.bases(edge, edge + 8)) / 8
-    junctions, members, firsts = table["before", "after", "strand"].to_numpy().astype(np.int64), _members(labels, count), run_offsets(table["locus"].to_numpy())
-    for first, last in zip(firsts[:-1], firsts[1:], strict=True):
-        own, rows = members.row(labels[junctions[first, 0]]), slice(*listed[:, 0].searchsorted([first, last]))
+    junctions, locus = table["before", "after", "strand"].to_numpy().astype(np.int64), table["locus"].to_numpy()
+    for first, last in pairwise(run_offsets(locus)):
+        own, rows = members.row(locus[first]), slice(*listed[:, 0].searchsorted([first, last]))
         local = np.column_stack([own.searchsorted(junctions[first:last, :2]), junctions[first:last, 2]])
-        yield Locus(bounds[own], bases[own], local, reads[first:last], listed[rows] - first, fragments[rows], crossing[own])
+        yield Locus(
+            bounds[own], bases[own], local, reads[first:last], listed[rows] - first, fragments[rows], crossing[own]
+        )

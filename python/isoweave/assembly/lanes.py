@@ -25,11 +25,20 @@ def _starts(lengths: dict[str, int], contigs: Contigs) -> np.ndarray | None:
 
 
 def _other_genome(bam: Path) -> InputError:
-    return InputError(f"{bam} is not aligned to the same genome as the rest. Align it anew, or give its reads as FASTQ.")
+    return InputError(
+        f"{bam} is not aligned to the same genome as the rest. Align it anew, or give its reads as FASTQ."
+    )
 
 
 def digest_lane(
-    index: Path, sample: str, threads: int, out: Path, first: Path | None = None, second: Path | None = None, bam: Path | None = None, realign: bool = True
+    index: Path,
+    sample: str,
+    threads: int,
+    out: Path,
+    first: Path | None = None,
+    second: Path | None = None,
+    bam: Path | None = None,
+    realign: bool = True,
 ) -> None:
     """Digest one lane of short reads. With `realign`, a BAM file that is not aligned to this genome is aligned here."""
     contigs, genome = read_contigs(index), map_genome(index)
@@ -56,4 +65,6 @@ def tally_long_chains(bam: Path, sample: str, index: Path, out: Path) -> None:
     tables = [tally_chains(placed.blocks) for placed in read_placed(bam, starts)]
     if not sum(map(len, tables)):
         raise InputError(f"{bam} has no spliced alignment. Align it with a spliced aligner, or give --fasta.")
-    write_table(out / "chains.arrow", pl.concat(tables).group_by("sites", "donor").sum().sort("donor").to_arrow(), sample=sample)
+    write_table(
+        out / "chains.arrow", pl.concat(tables).group_by("sites", "donor").sum().sort("donor").to_arrow(), sample=sample
+    )

@@ -1,25 +1,26 @@
-"""The isoforms of one locus, from its short reads.
-
-Its *features* are the reads in each segment and across each junction, and the fragments that show two junctions at once.
-A feature's count is overdispersed twice: by a bias of its own that all samples share, and a little in each sample.
-"""
+"""The isoforms of one locus, from its short reads."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
-from isoweave.assembly.digest import GRID
 from isoweave.assembly.evidence import Protocol
-from isoweave.assembly.exposure import expose
+from isoweave.assembly.features import Features
 from isoweave.assembly.graph import Locus
 from isoweave.assembly.guides import Guide
-from isoweave.assembly.paths import Paths, as_matrix
-from isoweave.assembly.posterior import LEAST_CONFIDENCE, build_model, converge, draw, restrict
+from isoweave.assembly.paths import Candidates, Paths
+from isoweave.assembly.posterior import LEAST_CONFIDENCE, converge, draw, restrict
 from isoweave.assembly.sampler import Model
 
-P = dict(bias=0.15, jbias=0.12, pbias=0.2, own=0.08, rep=2.0, prep=5.0, srep=1.5, intron=0.1, base=-2.0, worth=1.5, pworth=0.5, floor=1.0,rounds=3,top=1.3,most=30,sw=2,near=5,final=6,beta=0.176,cov=1.0,d0=0.6,d1=5,short=250,temper=1.0,slab=1.0)
+_ANY_PATH = -2.7  # log odds of presence, before its edges and ends are priced
+_UNGUIDED = -3.0  # and further, where the locus has guides
+_ROUNDS = 3  # of new candidates
+_CANDIDATES = 30  # in a round, for each isoform that there is room for
+_NEAR = 4.0  # log odds by which a candidate may miss being chosen, and stay
+_MEASURED = 0.3  # the confidence from which on an isoform gets abundances
+_DOUBT, _SURE_READS = 0.6, 5  # of a path with no reads to spare; and the reads for which that falls by e
+_SHORTEST = 250  # bases. Shorter paths are mostly parts.
 
 
 class Assembled(NamedTuple):
@@ -27,130 +28,66 @@ class Assembled(NamedTuple):
     strand: int
     confidence: float
     converged: bool
+    guided: bool
     abundances: np.ndarray  # fragments for each base, in each sample
 
 
-class _Problem:
-    def __init__(self, locus: Locus, protocol: Protocol, depths: np.ndarray):
-        self.locus, self.protocol, self.paths = locus, protocol, Paths(locus)
-        self.shares, self.sizes = depths / depths.sum(), np.ptp(locus.bounds, axis=1).astype(float)
-        self.numbers = np.full((len(self.sizes),) * 2, -1)
-        self.numbers[locus.junctions[:, 0], locus.junctions[:, 1]] = np.arange(len(locus.junctions))
-        self.pair_rows = np.full((len(locus.junctions),) * 2, -1)
-        self.pair_rows[locus.pairs[:, 0], locus.pairs[:, 1]] = np.arange(len(locus.pairs))
-        self.fragments = np.vstack([locus.fragments, np.zeros(len(depths))])
-        # A short segment has as many reads as touch it, whatever its bases.
-        self.per_base = 1 / np.minimum(self.sizes, protocol.read) / (1 + protocol.paired)
-        reads, (before, after, _) = locus.reads.sum(axis=1), locus.junctions.T
-        spanning = np.cumsum(np.bincount(before + 1, reads, len(self.sizes) + 1) - np.bincount(after, reads, len(self.sizes) + 1))
-        self.pre_mrna = P["intron"] * spanning[:-1].clip(0) * self.sizes * self.per_base
-        rng = np.random.default_rng(0)
-        self.edge_marks, self.chain_marks = rng.integers(1 << 50, size=(2, len(self.paths.edges)))
-        self.end_marks = rng.integers(1 << 50, size=len(self.sizes))
-        self.chain_marks[len(locus.junctions) :] = 0
-        self.guided: dict[int, float] = {}  # log odds by the mark of the chain
-
-    def features(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[path, feature] exposure, [feature, sample] counts, and each feature's kind."""
-        protocol, tilt = self.protocol, self.protocol.tilt * np.sign(self.paths.describe(matrix)[0] @ self.paths.edges[:, 2])
-        bases, reads, together, pairs = expose(matrix, self.sizes, self.numbers, *protocol[:-1], tilt)
-        exposure = np.hstack([bases * self.per_base * (1 - (GRID - 1) / protocol.read), reads, together])
-        counts = [self.locus.bases * self.per_base[:, None], self.locus.reads, self.fragments[self.pair_rows[pairs[:, 0], pairs[:, 1]]]]
-        return exposure, np.vstack(counts), np.repeat(range(3), list(map(len, counts)))
-
-    def model(self, paths: Sequence[int]) -> tuple[list[int], np.ndarray, Model]:
-        """The paths that are valid, their strands, and their model."""
-        matrix = as_matrix(paths, len(self.sizes))
-        taken, ends = self.paths.describe(matrix)
-        kept = np.flatnonzero(np.isfinite(ends))
-        matrix, taken, ends = matrix[kept], taken[kept], ends[kept]
-        (exposure, counts, kind), chains = self.features(matrix), taken @ self.chain_marks
-        totals, repeats = counts.sum(axis=1), np.array([P["srep"], P["rep"], P["prep"]])[kind]
-        sampling = repeats * (totals + P["floor"]) + (P["own"] * totals) ** 2 / len(self.shares)
-        variance = sampling + (np.array([P["bias"], P["jbias"], P["pbias"]])[kind] * totals) ** 2
-        variance[kind == 0] += self.pre_mrna**2
-        deviations = (counts - np.outer(totals, self.shares)) / np.sqrt(self.shares)
-        weighted, by_sample = exposure / variance, exposure / sampling
-        own = slice(0, len(self.sizes) + len(self.locus.junctions))
-        slab = P["slab"] * ((totals[own] + 2 * np.sqrt(totals[own]) + 2) / (exposure[:, own] + 1e-9)).min(axis=1)
-        seen = np.flatnonzero((kind > 0) & (totals > 0))
-        worth = np.where(kind[seen] == 1, P["worth"], P["pworth"]) * np.minimum(totals[seen], 2 * np.sqrt(totals[seen]))
-        log_odds = P["base"] + P["temper"] * (taken @ self.paths.steps) + ends
-        for row, chain in enumerate(chains.tolist() if self.guided else ()):
-            log_odds[row] = max(log_odds[row], self.guided.get(chain, -np.inf)) if chain in self.guided else log_odds[row] - _UNGUIDED
-        spread = by_sample @ exposure.T / len(self.shares), by_sample @ deviations / np.sqrt(len(self.shares))
-        model = build_model(weighted @ exposure.T, weighted @ totals, slab, log_odds, (exposure[:, seen] > 0) * worth, spread)
-        marks = taken @ self.edge_marks + self.end_marks[matrix.argmax(axis=1)]
-        labels = np.unique(chains, return_inverse=True)[1]
-        return [paths[row] for row in kept], np.sign(taken @ self.paths.edges[:, 2]), model._replace(marks=marks, labels=labels)
-
-    def guide(self, guides: Sequence[Guide]) -> list[int]:
-        """Note their chains, and return the paths of those that the graph has."""
-        if not guides:
-            return []
-        found = {path: guide.log_odds for guide in guides[::-1] if (path := self.paths.of_exons(np.array(guide.exons)))}
-        taken, ends = self.paths.describe(as_matrix(list(found), len(self.sizes)))
-        for chain, log_odds, valid in zip((taken @ self.chain_marks).tolist(), found.values(), np.isfinite(ends), strict=True):
-            if valid:
-                self.guided[chain] = max(log_odds, self.guided.get(chain, -np.inf))
-        return list(found)[::-1]
-
-    def abundances(self, paths: Sequence[int]) -> np.ndarray:
-        """[path, sample], were just these present."""
-        exposure, counts, kind = self.features(as_matrix(paths, len(self.sizes)))
-        totals = counts.sum(axis=1)
-        weights = (kind < 2) / np.sqrt(totals + 1 + (P["bias"] * totals) ** 2)
-        return np.array([nnls((exposure * weights).T, own * weights)[0] for own in counts.T]).T
-
-    def credibility(self, paths: Sequence[int], abundances: np.ndarray) -> np.ndarray:
-        """The sampler takes the graph as given. This is the chance that, along a path, it is right: that the weakest
-        junction is no misalignment, and that none is missing at the ends for want of reads."""
-        matrix = as_matrix(paths, len(self.sizes))
-        taken, reads = self.paths.describe(matrix)[0], self.locus.reads.sum(axis=1)
-        weakest = np.where(taken[:, : len(reads)], reads, np.inf).min(axis=1)
-        support = np.minimum(weakest, P["cov"] * abundances * self.protocol.read * (1 + self.protocol.paired))
-        doubt = np.maximum(P["d0"] * np.exp(-support / P["d1"]), 0.7 * (matrix @ self.sizes < P["short"]))
-        return 1 - doubt * [chain not in self.guided for chain in (taken @ self.chain_marks).tolist()]
-
-    def exons(self, path: int) -> list[int]:
-        bounds = self.locus.bounds[as_matrix([path], len(self.sizes))[0]].ravel()
-        inner = np.repeat(bounds[1:-1:2] != bounds[2::2], 2)
-        return bounds[np.concatenate([[True], inner, [True]])].tolist()
+def _model(features: Features, candidates: Candidates, guided: dict[int, float]) -> Model:
+    """`guided` has the log odds of the guides' chains."""
+    log_odds = _ANY_PATH + candidates.log_odds + _UNGUIDED * bool(guided)
+    if guided:
+        log_odds = np.maximum(log_odds, [guided.get(chain, -np.inf) for chain in candidates.chains.tolist()])
+    labels = np.unique(candidates.chains, return_inverse=True)[1]
+    return features.model(candidates, log_odds)._replace(marks=candidates.marks, labels=labels)
 
 
-_UNGUIDED = 3.0
-P.update(worth=1,base=-2.3,bias=.22,jbias=.18,intron=.2,own=.05,final=4,near=4,temper=.6,rep=1.7)
+def _search(
+    paths: Paths, features: Features, proposed: list[int], guided: dict[int, float], seed: int
+) -> tuple[Candidates, Model, int]:
+    """The candidates that are worth a long look, their model, and the most of them that may be present."""
+    listed, tried, room = [*proposed, *paths.through_edges()], set[int](), 4 + len(paths.locus.junctions) // 2
+    for turn in range(_ROUNDS, -1, -1):
+        candidates = paths.describe(listed)
+        model = _model(features, candidates, guided)
+        found = draw(model, room, 2, seed, 1 if turn else 2)
+        order = np.lexsort((-found.nearest, -np.sqrt(found.present * found.abundance)))
+        order, present = order[(found.present[order] > 0) | (found.nearest[order] > -_NEAR)], found.present.sum()
+        room = int(1.2 * present) + 2 + (turn > 0)
+        tried.update(listed)
+        new = paths.variants(candidates.take(order[: round(1.3 * present) + 2])) if turn else []
+        if tried.issuperset(new):
+            break
+        listed = list(dict.fromkeys([*candidates.take(order).paths, *proposed, *new]))[: _CANDIDATES * room]
+    return candidates.take(order), restrict(model, order), room
+
+
+def _credibility(locus: Locus, found: Candidates, coverage: np.ndarray) -> np.ndarray:
+    """The sampler takes the graph as given. This is the chance that it is right along a path: that the weakest junction
+    is no misalignment, and that none is missing at the ends for want of reads."""
+    reads = np.where(found.taken[:, : len(locus.junctions)], locus.reads.sum(axis=1), np.inf).min(axis=1)
+    doubt = _DOUBT * np.exp(-np.minimum(reads, coverage) / _SURE_READS)
+    return 1 - np.where(found.matrix @ np.ptp(locus.bounds, axis=1) < _SHORTEST, np.maximum(doubt, 0.7), doubt)
 
 
 def assemble_locus(locus: Locus, protocol: Protocol, depths: np.ndarray, guides: Sequence[Guide]) -> list[Assembled]:
-    problem, seed = _Problem(locus, protocol, depths), int(locus.bounds[0, 0] % (1 << 30))
-    proposed = problem.guide(guides)
-    paths, tried, room = list(dict.fromkeys(proposed + problem.paths.through_edges())), set[int](), 4 + len(locus.junctions) // 2
-    for turn in range(P["rounds"], -1, -1):
-        paths, strands, model = problem.model(paths)
-        if not paths:
-            return []
-        found = draw(model, room, P["sw"], seed, 1 if turn else 2)
-        order = np.lexsort((-found.nearest, -found.present * np.sqrt(found.abundance / np.maximum(found.present, 1e-9))))
-        order = order[(found.present[order] > 0) | (found.nearest[order] > -P["near"])]
-        room, best = int(1.2 * found.present.sum()) + 2 + (turn > 0), order[: round(P["top"] * found.present.sum()) + 2]
-        tried.update(paths)
-        new = [path for path in problem.paths.variants([paths[row] for row in best], strands[best].tolist())] if turn else []
-        if tried.issuperset(new):
-            break
-        paths = list(dict.fromkeys([*(paths[row] for row in order), *proposed, *new]))[: int(P["most"] * room)]
-    if not len(order):
-        return []
-    paths, strands, model = [paths[row] for row in order], strands[order], restrict(model, order)
-    found = converge(model, room, seed, P["final"])
-    order = np.lexsort((-found.present, model.labels))
+    """`depths` are the samples' sizes, and `guides` are in falling order of their odds."""
+    paths, features, seed = Paths(locus), Features(locus, protocol, depths), int(locus.bounds[0, 0] % (1 << 30))
+    odds = {paths.of_exons(np.array(guide.exons)): guide.log_odds for guide in guides[::-1]}
+    proposed = paths.describe(sorted(odds, key=odds.__getitem__))
+    guided = {chain: odds[path] for chain, path in zip(proposed.chains.tolist(), proposed.paths, strict=True)}
+    candidates, model, room = _search(paths, features, proposed.paths[::-1], guided, seed)
+    found = converge(model, room, seed, 4)
+    order = np.lexsort((-found.present, model.labels))  # of those with one chain, the likeliest stands for all
     rows = order[np.unique(model.labels[order], return_index=True)[1]]
     rows = rows[found.confidence[rows] >= LEAST_CONFIDENCE]
-    abundances, likely = np.zeros((len(rows), len(depths))), found.confidence[rows] >= 0.3
-    if likely.any():
-        abundances[likely] = problem.abundances([paths[row] for row in rows[likely]])
-    confidences = found.confidence[rows] * problem.credibility([paths[row] for row in rows], found.abundance[rows] / found.present[rows])
-    return [
-        Assembled(problem.exons(paths[row]), int(strands[row]), confidence, bool(found.converged[row]), own)
-        for row, confidence, own in zip(rows, confidences, abundances, strict=True)
-    ]
+    chosen, coverage = (
+        candidates.take(rows),
+        found.abundance[rows] / found.present[rows] * protocol.read * (1 + protocol.paired),
+    )
+    is_guided = np.isin(chosen.chains, list(guided))
+    confidence = found.confidence[rows] * np.where(is_guided, 1, _credibility(locus, chosen, coverage))
+    abundances, likely = np.zeros((len(rows), len(depths))), np.flatnonzero(found.confidence[rows] >= _MEASURED)
+    if len(likely):
+        abundances[likely] = features.abundances(chosen.take(likely))
+    facts = chosen.strands.tolist(), confidence.tolist(), found.converged[rows].tolist(), is_guided.tolist(), abundances
+    return list(map(Assembled, map(paths.exons, chosen.matrix), *facts))

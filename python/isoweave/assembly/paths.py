@@ -4,8 +4,9 @@ All paths would be too many. So each edge first gets the path that is likeliest 
 without a candidate. Each further round varies and recombines those that the sampler had a use for.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,23 @@ from isoweave.assembly.graph import Locus
 # Log odds of a transcript's end at a change of coverage, and at a splice site, against one where coverage ends.
 _AT_CHANGE, _AT_SITE = -1.5, -4.0
 _TEMPER = 0.25  # the power of its coverage, by which the prior chooses among the edges from a segment
+_PRICE = 0.2  # of the log chance of each such choice, from either side
+_FAINT = 0.15  # of a segment's coverage: a first guess does not run on into so little
+_MARKS = np.random.default_rng(0).integers(1 << 48, size=(2, 1 << 15))
 LEFT, RIGHT = range(2)
 
 
-def as_matrix(paths: Sequence[int], segments: int) -> np.ndarray:
-    size = (segments + 7) // 8
-    packed = np.frombuffer(b"".join(path.to_bytes(size, "little") for path in paths), np.uint8)
-    return np.unpackbits(packed.reshape(len(paths), size), axis=1, count=segments, bitorder="little").view(bool)
+class Candidates(NamedTuple):
+    paths: list[int]
+    matrix: np.ndarray  # [candidate, segment]
+    taken: np.ndarray  # [candidate, edge], junctions first
+    strands: np.ndarray
+    log_odds: np.ndarray  # of its edges and ends
+    chains: np.ndarray  # a hash of its junctions
+    marks: np.ndarray  # a sum over its edges and its start
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        return Candidates([self.paths[row] for row in rows], *(own[rows] for own in self[1:]))
 
 
 def _side(path: int, segment: int, side: int) -> int:
@@ -41,40 +52,53 @@ class Paths:
             self.ways[RIGHT][before].append((after, strand))
             self.ways[LEFT][after].append((before, strand))
         self.steps = np.zeros(len(self.edges))  # each edge's part in a path's log prior
-        for side, here, there in (LEFT, touching + 1, touching), (RIGHT, touching, touching + 1):
-            self.ends[side, here] = _AT_CHANGE
+        for side in LEFT, RIGHT:
+            self.ends[side, touching + 1 - side] = _AT_CHANGE
             self.ends[side, locus.junctions[:, 1 - side]] = _AT_SITE
             chances = weights**_TEMPER
-            self.steps += np.log(chances / np.bincount(self.edges[:, 1 - side], chances)[self.edges[:, 1 - side]]) / 2
-        self._stops = np.isfinite(self.ends).tolist()
-        self._level, self._weights = level, weights
+            self.steps += _PRICE * np.log(
+                chances / np.bincount(self.edges[:, 1 - side], chances)[self.edges[:, 1 - side]]
+            )
+        self._level, self._ways_on = level.tolist(), dict[tuple[int, int, int], int]()
+        self._listed = [
+            (before, after, strand, (2 << after) - (1 << before)) for before, after, strand in self.edges.tolist()
+        ]
+
+    def _way_on(self, segment: int, side: int, strand: int) -> int:
+        """From a segment by the heaviest edges."""
+        if (key := (segment, side, strand)) not in self._ways_on:
+            path, going = 1 << segment, True
+            while going:
+                onward = next((there for there, own in self.ways[side][segment] if own * strand >= 0), segment)
+                going = abs(onward - segment) > 1 or (
+                    onward != segment and self._level[onward] >= _FAINT * self._level[segment]
+                )
+                path, segment = path | going << onward, onward
+            self._ways_on[key] = path
+        return self._ways_on[key]
 
     def _extend(self, segment: int, side: int, strand: int, along: int) -> int:
-        """The way on from a segment: by the heaviest edges, and `along` a path once that is met."""
-        path = 1 << segment
-        while not along >> segment & 1:
-            onward = next((there for there, own in self.ways[side][segment] if own * strand >= 0), None)
-            if onward is None or (self._stops[side][segment] and self._level[onward] < 0.15 * self._level[segment] and abs(onward - segment) == 1):
-                return path
-            segment = onward
-            path |= 1 << segment
-        return path | _side(along, segment, side)
+        """The way on, and `along` a path once that is met."""
+        way = self._way_on(segment, side, strand)
+        if not (met := way & along):
+            return way
+        nearest = (met & -met if side else met).bit_length() - 1
+        return _side(way, nearest, 1 - side) | _side(along, nearest, side)
 
     def through_edges(self, along: int = 0, strand: int = 0) -> list[int]:
         """For each edge, a path through it that is otherwise like `along`, which is of this strand."""
         return [
             self._extend(before, LEFT, own or strand, along) | self._extend(after, RIGHT, own or strand, along)
-            for before, after, own in self.edges[: None if along else len(self.locus.junctions)].tolist()
-            if own * strand >= 0 and not (along >> before & 1 and along >> after & 1 and not along >> before + 1 & (1 << after - before - 1) - 1)
+            for before, after, own, span in self._listed[: None if along else len(self.locus.junctions)]
+            if own * strand >= 0 and along & span != 1 << before | 1 << after
         ]
 
-    def variants(self, paths: Sequence[int], strands: Iterable[int]) -> list[int]:
-        """Those one step from the given paths: with another edge, a nearer end, or another one's side."""
-        found, size = [], len(self._level)
-        for path, strand in zip(paths, strands, strict=True):
+    def variants(self, candidates: Candidates) -> list[int]:
+        """Those one step from these: with another edge, a nearer end, or another one's side."""
+        found, paths = [], candidates.paths
+        for path, row, strand in zip(paths, candidates.matrix, candidates.strands.tolist(), strict=True):
             found += self.through_edges(path, strand)
-            for segment in (segment for segment in range(size) if path >> segment & 1):
-                found += [_side(path, segment, 1 - side) for side in (LEFT, RIGHT) if self._stops[side][segment]]
+            found += [_side(path, segment, side) for segment in np.flatnonzero(row).tolist() for side in (RIGHT, LEFT)]
         for one, other in combinations(paths, 2):
             shared = one & other
             while shared:
@@ -86,7 +110,11 @@ class Paths:
         """The path with these introns, and the ends that are nearest to these; or 0 if the graph lacks an intron."""
         starts, ends = self.locus.bounds.T
         firsts, lasts = ends.searchsorted(bounds[::2], "right"), starts.searchsorted(bounds[1::2]) - 1
-        if (firsts > lasts).any() or (starts[firsts[1:]] != bounds[2::2]).any() or (ends[lasts[:-1]] != bounds[1:-1:2]).any():
+        if (
+            (firsts > lasts).any()
+            or (starts[firsts[1:]] != bounds[2::2]).any()
+            or (ends[lasts[:-1]] != bounds[1:-1:2]).any()
+        ):
             return 0
         for side, own, inner, outer in (LEFT, firsts, lasts[0], bounds[0]), (RIGHT, lasts, firsts[-1], bounds[-1]):
             step, reach = 2 * side - 1, [inner]
@@ -95,12 +123,22 @@ class Paths:
             own[-side] = min(reach, key=lambda segment: abs(self.locus.bounds[segment, side] - outer))
         return sum((2 << int(last)) - (1 << int(first)) for first, last in zip(firsts, lasts, strict=True))
 
-    def describe(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of paths as a matrix: the edges that each takes; and the log odds of its two ends, -inf if it is no path."""
-        rank, (before, after, _) = np.cumsum(matrix, axis=1, dtype=np.int16), self.edges.T
+    def describe(self, paths: Sequence[int]) -> Candidates:
+        """Of those that are paths, with an intron, and of one strand."""
+        paths, size, junctions = list(dict.fromkeys(paths)), len(self._level), len(self.locus.junctions)
+        packed = np.frombuffer(b"".join(path.to_bytes(size // 8 + 1, "little") for path in paths), np.uint8)
+        matrix = np.unpackbits(packed.reshape(-1, size // 8 + 1), axis=1, count=size, bitorder="little").view(bool)
+        rank, (before, after, strand) = np.cumsum(matrix, axis=1, dtype=np.int16), self.edges.T
         taken = matrix[:, before] & matrix[:, after] & (rank[:, after] - rank[:, before] == 1)
-        ends = self.ends[LEFT, matrix.argmax(axis=1)] + self.ends[RIGHT, -1 - matrix[:, ::-1].argmax(axis=1)]
-        strands = taken * self.edges[:, 2]
-        spliced = taken[:, : len(self.locus.junctions)].any(axis=1)
-        valid = spliced & (taken.sum(axis=1) == rank[:, -1] - 1) & (strands.max(axis=1) * strands.min(axis=1) >= 0)
-        return taken, np.where(valid, np.maximum(ends, 2 * _AT_SITE), -np.inf)
+        plus, minus, first = taken[:, strand > 0].any(axis=1), taken[:, strand < 0].any(axis=1), matrix.argmax(axis=1)
+        valid = taken[:, :junctions].any(axis=1) & (taken.sum(axis=1) == rank[:, -1] - 1) & ~(plus & minus)
+        log_odds = taken @ self.steps + self.ends[LEFT, first] + self.ends[RIGHT, -1 - matrix[:, ::-1].argmax(axis=1)]
+        chains = taken[:, :junctions] @ _MARKS[0, :junctions]
+        marks = chains + taken[:, junctions:] @ _MARKS[0, junctions : len(before)] + _MARKS[1, first]
+        return Candidates(paths, matrix, taken, plus.astype(int) - minus, log_odds, chains, marks).take(
+            np.flatnonzero(valid)
+        )
+
+    def exons(self, segments: np.ndarray) -> list[int]:
+        bounds = self.locus.bounds[segments].ravel()
+        return bounds[np.concatenate([[True], np.repeat(bounds[1:-1:2] != bounds[2::2], 2), [True]])].tolist()

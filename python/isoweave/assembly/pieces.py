@@ -32,7 +32,9 @@ def _area(positions: np.ndarray, depths: np.ndarray, areas: np.ndarray, at: int)
 
 
 @inner
-def _best_cut(positions: np.ndarray, depths: np.ndarray, areas: np.ndarray, start: int, end: int, span: float) -> tuple[float, int]:
+def _best_cut(
+    positions: np.ndarray, depths: np.ndarray, areas: np.ndarray, start: int, end: int, span: float
+) -> tuple[float, int]:
     """The likeliest change of level, if fragments of `span` bases fall as in a Poisson process."""
     before, best, cut = _area(positions, depths, areas, start), _SURE, -1
     total = (_area(positions, depths, areas, end) - before) / span + 2e-3

@@ -62,6 +62,8 @@ def restrict(model: Model, rows: np.ndarray) -> Model:
 
 
 def draw(model: Model, room: int, sweeps: int, seed: int, chains: int = _CHAINS) -> Posterior:
+    if not len(model.prior):
+        return Posterior(*np.empty((len(Posterior._fields), 0)))
     room = min(room, MOST_PRESENT, len(model.prior))
     by_chain, *others = sample_presence(model, np.argsort(model.marks), room, chains, sweeps, seed)
     error = by_chain.std(axis=0) / np.sqrt(max(1, chains - 1))

@@ -20,7 +20,10 @@ from isoweave.quantify.joint import Reads, Solver, long_reads, read_reads
 from isoweave.ragged import Ragged, expand
 from isoweave.reference.models import Features
 
-Q = dict(odds=-2.0, noise=0.02, deep=0.004, fits=0.05)
+# Log odds of an isoform's presence. They are low, as a molecule that only it fits is counted twice.
+_ISOFORM, _OTHER = -5.0, 2.0
+_FITS = 0.05  # of a molecule's best likelihood
+_STRAYS, _STRAYS_EACH = 0.02, 0.004  # molecules to expect that fit just an absent isoform; and for each of its gene's
 _MOST_CANDIDATES = 60  # of a community: those with most molecules
 
 
@@ -34,22 +37,26 @@ def _long_rows(samples: Sequence[Reads]) -> Reads:
         lengths.append(options.lengths())
         likelihoods.append(problem.likelihoods[options.values])
         counts.append(problem.counts[rows])
-    return long_reads(Ragged.from_lengths(*map(np.concatenate, (values, lengths))), *map(np.concatenate, (likelihoods, counts)))
+    return long_reads(
+        Ragged.from_lengths(*map(np.concatenate, (values, lengths))), *map(np.concatenate, (likelihoods, counts))
+    )
 
 
 def _molecules(solver: Solver, abundance: np.ndarray) -> np.ndarray:
     return solver.expected(solver.problem, abundance)[LONG]
 
 
-def judge_community(weights: np.ndarray, counts: np.ndarray, molecules: np.ndarray, isoform: np.ndarray, seed: int) -> np.ndarray:
+def judge_community(
+    weights: np.ndarray, counts: np.ndarray, molecules: np.ndarray, isoform: np.ndarray, seed: int
+) -> np.ndarray:
     """[confidence or its convergence, target], from the likelihoods of [row, target] and the targets' likeliest molecules."""
     scaled = weights / (weights @ (molecules + 0.05))[:, None]
-    fits = weights >= Q["fits"] * weights.max(axis=1, keepdims=True)
+    fits = weights >= _FITS * weights.max(axis=1, keepdims=True)
     gram = scaled.T @ (scaled * counts[:, None])
     classes, which = np.unique(fits, axis=0, return_inverse=True)
-    sure = max(0.3, -np.log(Q["noise"] + Q["deep"] * counts.sum()))  # against a molecule's being misaligned
+    sure = max(0.3, -np.log(_STRAYS + _STRAYS_EACH * counts.sum()))  # against a molecule's being misaligned
     worth = classes.T * sure * np.bincount(which.ravel(), counts)
-    log_odds = np.where(isoform, Q["odds"], 2.0)
+    log_odds = np.where(isoform, _ISOFORM, _OTHER)
     model = build_model(gram, 2 * counts @ scaled - 1, counts @ fits + 2, log_odds, worth)
     found = converge(model, np.count_nonzero(molecules > 0.5) + 3, seed)
     return np.array([found.confidence, found.converged])
@@ -58,8 +65,7 @@ def judge_community(weights: np.ndarray, counts: np.ndarray, molecules: np.ndarr
 def _judge(solver: Solver, block: int, blocks: int) -> np.ndarray:
     (options, likelihoods, counts, _, _), communities = solver.problem, solver.communities
     molecules, found = _molecules(solver, solver.solve(solver.problem)), np.zeros((2, len(solver.targets)))
-    order = np.argsort(communities.labels[options.firsts()], kind="stable")
-    rows = Ragged.from_lengths(order, np.bincount(communities.labels[options.firsts()], minlength=solver.size))
+    rows = Ragged.by_label(np.arange(len(counts)), communities.labels[options.firsts()], solver.size)
     table = csr_array((likelihoods, options.values, options.offsets), (len(counts), len(molecules)))
     for community in range(block, solver.size, blocks):
         own, members = rows.row(community), communities.members.row(community)
@@ -89,7 +95,9 @@ def judge_presence(pooled: Path, catalogue: Path, design: Path, block: int, bloc
         kept = solver.isoform & (confidence >= LEAST_CONFIDENCE) & np.isin(solver.targets, listed.models.transcript)
         transcripts = solver.targets[kept]
         rates = np.column_stack([_rates(own, listed.features)[transcripts] for own in samples])
-        table = pl.DataFrame({"transcript": transcripts, "confidence": confidence[kept], "converged": converged[kept] > 0})
+        table = pl.DataFrame(
+            {"transcript": transcripts, "confidence": confidence[kept], "converged": converged[kept] > 0}
+        )
         exons = pl.Series("exons", listed.exons_of(transcripts).to_list())
         tables.append((condition, names, table.with_columns(exons, stranded=True), rates))
     write_found(out, block, tables)

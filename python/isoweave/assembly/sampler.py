@@ -81,7 +81,13 @@ def _weigh(model: Model, slots: np.ndarray, work: _Work, low: int, high: int, sl
     `_ODDS`; -inf for one that is in a slot, or is surely over `slack` below the best. Returns the members' number."""
     (members, inverses, means, leans, rows), count, layers = work, high - low, 1 + (model.freedom > 0)
     size = _load(slots, model.precision, model.pull, layers, work)
-    left, square, pull, worth, odds = rows[_LEFT, :count], rows[_SQUARE, :count], rows[_PULL, :count], rows[_WORTH, :count], rows[_ODDS, :count]
+    left, square, pull, worth, odds = (
+        rows[_LEFT, :count],
+        rows[_SQUARE, :count],
+        rows[_PULL, :count],
+        rows[_WORTH, :count],
+        rows[_ODDS, :count],
+    )
     for j in range(count):
         odds[j], square[j], pull[j] = model.prior[low + j], model.spread[low + j, low + j], model.pull[low + j]
     for feature in range(len(model.worth)):
@@ -123,7 +129,9 @@ def _weigh(model: Model, slots: np.ndarray, work: _Work, low: int, high: int, sl
         for i in range(size):
             if total < best - slack:
                 break
-            total += _log_positive((means[i] - leans[i, j] * mean) / np.sqrt(inverses[0, i, i] + leans[i, j] ** 2 / left[j]))
+            total += _log_positive(
+                (means[i] - leans[i, j] * mean) / np.sqrt(inverses[0, i, i] + leans[i, j] ** 2 / left[j])
+            )
         if total >= best - slack:
             total += _log_positive(mean * np.sqrt(left[j])) + pull[j] * min(0.0, mean) / 2
         odds[j], best = total if total >= best - slack else -np.inf, max(best, total)
@@ -163,7 +171,9 @@ def _pair_odds(model: Model, slots: np.ndarray, one: int, other: int, first: int
 
 
 @inner
-def _recombine(model: Model, order: np.ndarray, slots: np.ndarray, one: int, other: int, work: _Work, heat: float) -> None:
+def _recombine(
+    model: Model, order: np.ndarray, slots: np.ndarray, one: int, other: int, work: _Work, heat: float
+) -> None:
     """Draw two slots among the pairs that have the same junctions and ends between them. `order` sorts the marks."""
     chosen, best, marks = (slots[one], slots[other]), np.nan, model.marks
     now, total, low, high = chosen, marks[chosen[0]] + marks[chosen[1]], 0, len(order) - 1
@@ -191,7 +201,13 @@ def sample_presence(
     """
     np.random.seed(seed)
     count, cooling = len(model.prior), sweeps // 2
-    work = _Work(np.empty(room + 1, np.int64), np.empty((2, room, room)), np.empty(room), np.empty((room, count)), np.empty((_ODDS + 1, count)))
+    work = _Work(
+        np.empty(room + 1, np.int64),
+        np.empty((2, room, room)),
+        np.empty(room),
+        np.empty((room, count)),
+        np.empty((_ODDS + 1, count)),
+    )
     by_chain, present, abundance, nearest = np.zeros((chains, count)), np.zeros(count), np.zeros(count), np.empty(count)
     slots, counted = np.empty(room, np.int64), np.full(count, -1)
     nearest.fill(-np.inf)

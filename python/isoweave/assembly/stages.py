@@ -31,23 +31,36 @@ def _stretches(contigs: Contigs) -> list[tuple[int, int]]:
 def _chains(shards: list[Path], low: int, high: int, mirror: int) -> Iterator[pl.DataFrame]:
     for table in (read_table(shard / "chains.arrow") for shard in shards):
         for stretch in (low, high), (mirror - high, mirror - low):
-            yield pl.DataFrame(between(table, "donor", *stretch)).select("sites", "molecules")
+            yield pl.DataFrame(between(table, "donor", *stretch))
 
 
 def _table(found: list[Assembled], mirror: int) -> pl.DataFrame:
     rows = [
-        ([mirror - bound for bound in own.exons[::-1]] if own.strand < 0 else own.exons, own.strand != 0, *own[2:4])
+        ([mirror - bound for bound in own.exons[::-1]] if own.strand < 0 else own.exons, own.strand != 0, *own[2:5])
         for own in found
     ]
-    return pl.DataFrame(rows, {name: FOUND[name] for name in ("exons", "stranded", "confidence", "converged")}, orient="row")
+    return pl.DataFrame(
+        rows, {name: FOUND[name] for name in ("exons", "stranded", "confidence", "converged", "guided")}, orient="row"
+    )
 
 
 def assemble(
-    digests: Path, index: Path, design: Path, block: int, blocks: int, out: Path, discoveries: Path | None = None, evidence: Path | None = None
+    digests: Path,
+    index: Path,
+    design: Path,
+    block: int,
+    blocks: int,
+    out: Path,
+    discoveries: Path | None = None,
+    evidence: Path | None = None,
 ) -> None:
     """`digests` has a folder for each lane. Guides are the annotation, the `discoveries`, and the chains in `evidence`,
     which has every shard's two folders down."""
-    contigs, plan, lanes = read_contigs(index), Design.model_validate_json(design.read_bytes()), sorted(digests.iterdir())
+    contigs, plan, lanes = (
+        read_contigs(index),
+        Design.model_validate_json(design.read_bytes()),
+        sorted(digests.iterdir()),
+    )
     sample, mirror = [notes(read_table(lane / "steps.arrow"))["sample"] for lane in lanes], contigs.mirror
     listed = [forwards(exons_of(Models(*map_arrays(index, Models._fields))), mirror).with_columns(log_odds=ANNOTATED)]
     if discoveries:
@@ -58,7 +71,11 @@ def assemble(
     for (low, high), part in islice(product(stretches, range(parts)), block, None, blocks):
         for condition, names in plan.by_condition(set(sample)).items():
             own = Digests([lane for lane, name in zip(lanes, sample, strict=True) if name in names])
-            long = [shard for shard in shards if plan.of(notes(read_table(shard / "chains.arrow"))["sample"]).condition == condition]
+            long = [
+                shard
+                for shard in shards
+                if plan.of(notes(read_table(shard / "chains.arrow"))["sample"]).condition == condition
+            ]
             chains = [from_chains(pl.concat(_chains(long, low, high, mirror)), mirror)] if long else []
             guides, found = Guides(listed + chains, low, high), []
             for strand in (1, -1) if own.stranded else (0,):

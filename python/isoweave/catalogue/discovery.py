@@ -113,7 +113,7 @@ def discover(
     found = []
     if new:
         structures = _describe(_gather(shards, "structures", "start", *stretch, "molecules"), corrections, reference)
-        chains = _gather(shards, "chains", "donor", *stretch, "molecules")
+        chains = _gather(shards, "chains", "donor", *stretch, "molecules", "first", "last")
         hazard = (totals["molecules"] + 1) / (totals["bases"] + 1000)
         found = _find_isoforms(structures, chains, junctions, hazard, reference)
     _write(numbered(out, block).with_suffix(""), found, corrections)

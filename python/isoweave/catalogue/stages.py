@@ -41,18 +41,35 @@ def _gather_chimeras(paths: list[Path]) -> pl.DataFrame:
 
 
 def _confident(assembled: pl.DataFrame, isoforms: pl.DataFrame, index: Index) -> pl.DataFrame:
-    """The assembled isoforms that neither the annotation nor long reads gave, in the form of those."""
+    """The assembled isoforms that neither the annotation nor long reads gave, in the form of those.
+
+    Short reads hardly show which distant junctions go together, so a new way to combine annotated ones needs a long read.
+    """
     sites = sites_of(pl.col("exons"))
     table = assembled.filter("stranded", pl.col("confidence") >= CONFIDENT).with_columns(sites=sites)
     table = table.sort("confidence", descending=True, maintain_order=True).unique("sites", keep="first")
     table = table.join(isoforms.select(sites=sites), "sites", "anti").sort("exons")
-    new, piece = are_new(Ragged.from_arrow(table["exons"].to_arrow()), index)
+    exons, annotated = (
+        Ragged.from_arrow(table["exons"].to_arrow()),
+        set(map(tuple, index.introns.tolist() if len(table) else ())),
+    )
+    new, piece = are_new(exons, index)
+    combined = np.array(
+        [annotated.issuperset(zip(own[::2], own[1::2], strict=True)) for own in table["sites"].to_list()], bool
+    )
     nothing = (pl.lit(0, kind).alias(name) for name, kind in isoforms.drop("exons").schema.items())
-    return table.filter(new & ~piece).select("exons").with_columns(nothing)
+    return table.filter(new & ~piece, pl.col("guided") | pl.Series(~combined)).select("exons").with_columns(nothing)
 
 
 def build_catalogue(
-    discoveries: Path, blocks: int, chimeras: Path, index: Path, new: bool, out: Path, wanted: Path | None = None, assembled: Path | None = None
+    discoveries: Path,
+    blocks: int,
+    chimeras: Path,
+    index: Path,
+    new: bool,
+    out: Path,
+    wanted: Path | None = None,
+    assembled: Path | None = None,
 ) -> None:
     """Write the catalogue folder; without `new`, it has no fusions. `chimeras` has, two folders down, every shard's."""
     reference, folders = Index(index), sorted(discoveries.iterdir())

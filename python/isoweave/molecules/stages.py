@@ -120,7 +120,9 @@ def _write_alignments(
     write_table(path, pa.table(table | {"forward": forward[order], "end": end[order], "raw_umi": raw_umi}))
 
 
-def _write_evidence(folder: Path, cdnas: pa.Table, aligned: _Aligned, consensus: Consensus, index: Index, sample: str) -> None:
+def _write_evidence(
+    folder: Path, cdnas: pa.Table, aligned: _Aligned, consensus: Consensus, index: Index, sample: str
+) -> None:
     """A molecule that fits several places is no evidence for any."""
     first, alone = aligned.offsets[:-1], np.diff(aligned.offsets)[consensus.read] == 1
     chosen = first[consensus.read[alone]]
@@ -189,7 +191,9 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     members = pa.table({"cdna": cdnas["cdna"], "molecule": member, "fate": fate})
     write_table(numbered(out / "members", shard), members, **tiers)
 
-    _write_evidence(numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference, sample.sample)
+    _write_evidence(
+        numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference, sample.sample
+    )
     chimeras = _chimeras(cdnas, joins, aligned, molecules, layout)
     write_table(numbered(out / "chimeras", shard), chimeras, sample=sample.sample, molecules=len(umis))
 

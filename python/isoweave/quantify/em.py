@@ -72,16 +72,12 @@ def _iterate(
                 break
 
 
-def _by_label(items: np.ndarray, labels: np.ndarray, count: int) -> Ragged:
-    return Ragged.from_lengths(items[np.argsort(labels, kind="stable")], np.bincount(labels, minlength=count))
-
-
 def find_communities(options: Ragged, labels: np.ndarray) -> Communities:
     count, shared = labels.max(initial=-1) + 1, np.flatnonzero(options.lengths() > 1)
     return Communities(
         labels,
-        _by_label(np.arange(len(labels)), labels, count),
-        _by_label(shared, labels[options.firsts()[shared]], count),
+        Ragged.by_label(np.arange(len(labels)), labels, count),
+        Ragged.by_label(shared, labels[options.firsts()[shared]], count),
     )
 
 

@@ -23,7 +23,10 @@ _ABSENT = 0.1  # in all conditions but one, for it to be specific to that
 
 def _listed(catalogue: Path) -> pl.DataFrame:
     """A row for each model."""
-    models, (genes, transcripts) = Models(*map_arrays(catalogue, Models._fields)), load_tables(catalogue, Features._fields)
+    models, (genes, transcripts) = (
+        Models(*map_arrays(catalogue, Models._fields)),
+        load_tables(catalogue, Features._fields),
+    )
     names = transcripts.select("transcript_id", *genes[transcripts["gene"], :2])[models.transcript]
     table = names.with_columns(transcript=models.transcript, model=pl.Series(exons_of(models).to_list()))
     return table.with_columns(sites=sites_of(pl.col("model")))
@@ -32,7 +35,11 @@ def _listed(catalogue: Path) -> pl.DataFrame:
 def _match(short: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
     """With the `transcript` that has its introns and the nearest ends, if any."""
     ends = sum(abs(pl.col("exons").list.get(end) - pl.col("model").list.get(end)) for end in (0, -1))
-    pairs = short.drop("transcript").with_row_index().join(listed, left_on=sites_of(pl.col("exons")), right_on="sites", how="left")
+    pairs = (
+        short.drop("transcript")
+        .with_row_index()
+        .join(listed, left_on=sites_of(pl.col("exons")), right_on="sites", how="left")
+    )
     best = pairs.sort("index", ends, "transcript").unique("index", keep="first", maintain_order=True)
     return best.with_columns(exons=pl.coalesce("model", "exons")).select(short.columns)
 
@@ -47,7 +54,9 @@ def _name(found: pl.DataFrame, listed: pl.DataFrame, contigs: Contigs) -> pl.Dat
     new = found.filter(pl.col("transcript").is_null())
     new = new.with_columns(name_isoforms(contigs, new["exons"].to_list()).rename({"gene_id": "new_gene"}))
     new = new.with_columns(locus=overlapping(Ragged.from_arrow(new["exons"].to_arrow())))
-    commonest = pl.col("new_gene").sort_by(pl.col("rates").list.sum(), "new_gene", descending=True).first().over("locus")
+    commonest = (
+        pl.col("new_gene").sort_by(pl.col("rates").list.sum(), "new_gene", descending=True).first().over("locus")
+    )
     found = found.update(new.select("index", "transcript_id", pl.col("gene_id").fill_null(commonest)), on="index")
     return found.with_columns(pl.col("gene_name").fill_null(pl.col("gene_id")))
 
@@ -73,9 +82,15 @@ def _write_gtf(path: Path, table: pl.DataFrame, contigs: Contigs) -> None:
         write_gtf_lines(file, lines, "gene_id", "transcript_id", "gene_name", "confidence", "converged")
 
 
-def _tabulate(found: pl.DataFrame, confidences: pl.DataFrame, plan: Design, conditions: list[str]) -> dict[str, pl.DataFrame]:
+def _tabulate(
+    found: pl.DataFrame, confidences: pl.DataFrame, plan: Design, conditions: list[str]
+) -> dict[str, pl.DataFrame]:
     reported = confidences.filter(pl.col("confidence") >= REPORTED)
-    names = reported.select("transcript_id", "gene_id", "gene_name").unique("transcript_id", keep="first").sort("gene_id", "transcript_id")
+    names = (
+        reported.select("transcript_id", "gene_id", "gene_name")
+        .unique("transcript_id", keep="first")
+        .sort("gene_id", "transcript_id")
+    )
 
     def column(table: pl.DataFrame, value: str, name: str) -> pl.Series:
         return names.join(table, "transcript_id", "left", maintain_order="left")[value].fill_null(0).alias(name)
@@ -86,7 +101,9 @@ def _tabulate(found: pl.DataFrame, confidences: pl.DataFrame, plan: Design, cond
     specific = pl.when(pl.Series(alone)).then(pl.Series(conditions)[table.argmax(axis=1)])
     # A sample with both kinds of reads gets the mean of their estimates.
     rates = found.join(reported, ["condition", "transcript_id"], "semi").explode("samples", "rates")
-    share = pl.col("rates") / (pl.sum("rates").over("samples", "kind") + 1e-300) / pl.col("kind").n_unique().over("samples")
+    share = (
+        pl.col("rates") / (pl.sum("rates").over("samples", "kind") + 1e-300) / pl.col("kind").n_unique().over("samples")
+    )
     tpm = rates.with_columns(tpm=1e6 * share).group_by("transcript_id", "samples").agg(pl.sum("tpm"))
     samples = plan.in_order(found["samples"].explode().drop_nulls().unique())
     return {
@@ -108,7 +125,9 @@ def write_assembly(
     conditions = list(dict.fromkeys(member.condition for member in plan.members))
     out.mkdir(parents=True, exist_ok=True)
     for condition in conditions:
-        name = "".join(quote(letter, "") if letter in "/%\\" or not letter.isprintable() else letter for letter in condition)
+        name = "".join(
+            quote(letter, "") if letter in "/%\\" or not letter.isprintable() else letter for letter in condition
+        )
         _write_gtf(out / f"{name}.gtf", best.filter(pl.col("confidence") >= REPORTED, condition=condition), contigs)
     tables = _tabulate(found, best, plan, conditions)
     for name, table in tables.items():

@@ -56,7 +56,7 @@ def _switches(folders: dict[str, Path], design: Design, names: pl.DataFrame) -> 
 def combine(samples: Path, design: Path, out: Path) -> None:
     """`samples` has a folder of results for each, under its name."""
     plan, tables = Design.model_validate_json(design.read_bytes()), {}
-    present = {path.parent.name: path.parent for path in samples.glob("*/abundance.tsv")}
+    present = {path.parent.name: path.parent for path in samples.glob("*/gene_abundance.tsv")}
     folders = {name: present[name] for name in plan.in_order(present)}
     for level, source in ("isoform", "abundance.tsv"), ("gene", "gene_abundance.tsv"):
         labels = _read(next(iter(folders.values())) / source)[:, :2]

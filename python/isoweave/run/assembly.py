@@ -17,7 +17,12 @@ def list_unaligned(samples: Sequence[Sample], long_too: bool) -> list[Path]:
             return file.nreferences > 0
 
     guided = {sample.condition for sample in samples if sample.lanes and long_too}
-    short = [Path(str(own.bam or own.first)) for sample in samples for own in sample.lanes if not (own.bam and aligned(own.bam))]
+    short = [
+        Path(str(own.bam or own.first))
+        for sample in samples
+        for own in sample.lanes
+        if not (own.bam and aligned(own.bam))
+    ]
     return short + [
         path
         for sample in samples
@@ -26,7 +31,9 @@ def list_unaligned(samples: Sequence[Sample], long_too: bool) -> list[Path]:
     ]
 
 
-async def digest_lanes(samples: Sequence[Sample], index: Path, threads: int, pool: Pool, out: Path, realign: bool = True) -> None:
+async def digest_lanes(
+    samples: Sequence[Sample], index: Path, threads: int, pool: Pool, out: Path, realign: bool = True
+) -> None:
     lanes = [(sample.name, lane) for sample in samples for lane in sample.lanes]
     await together(
         pool.run(
@@ -61,5 +68,7 @@ async def assemble_aligned(
     )
     await together([digest_lanes(samples, index, threads, pool, scratch / "digests", False), *chains])
     common, assembled = {"index": index, "design": design}, scratch / "assembled"
-    await assemble_loci(threads, pool, digests=scratch / "digests", evidence=scratch / "evidence", out=assembled, **common)
+    await assemble_loci(
+        threads, pool, digests=scratch / "digests", evidence=scratch / "evidence", out=assembled, **common
+    )
     await pool.run("assembly", catalogue=index, assembled=assembled, out=scratch / "results" / "assembly", **common)

@@ -92,10 +92,17 @@ def _assembled(settings: Settings, scratch: Path) -> Path | None:
 
 
 async def _write_assembly(runs: list[LongReads], index: Path, settings: Settings, scratch: Path, pool: Pool) -> None:
-    common, present, blocks = {"catalogue": scratch / "catalogue", "design": scratch / _DESIGN}, scratch / "present", _blocks(runs)
+    common, present, blocks = (
+        {"catalogue": scratch / "catalogue", "design": scratch / _DESIGN},
+        scratch / "present",
+        _blocks(runs),
+    )
     if runs:
         pooled = _link_folders((run.work / "counted" / "pooled" for run in runs), scratch / "pooled")
-        await together(pool.run("presence", pooled=pooled, block=block, blocks=blocks, out=present, **common) for block in range(blocks))
+        await together(
+            pool.run("presence", pooled=pooled, block=block, blocks=blocks, out=present, **common)
+            for block in range(blocks)
+        )
     found = {"assembled": _assembled(settings, scratch), "present": present}
     await pool.run("assembly", index=index, out=scratch / "results" / "assembly", **found, **common)
 
@@ -170,7 +177,9 @@ async def _count(settings: Settings, scratch: Path, pool: Pool, say: Say) -> lis
     )
     if design.group_contrasts:
         await pool.run("check-groups", libraries=[run.library for run in runs], design=scratch / _DESIGN)
-    digests = digest_lanes(settings.samples if settings.discover else (), index, settings.threads, pool, scratch / "digests")
+    digests = digest_lanes(
+        settings.samples if settings.discover else (), index, settings.threads, pool, scratch / "digests"
+    )
     await together([*(run.collapse(index, settings.bam) for run in runs), digests])
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
 
@@ -255,7 +264,12 @@ def run_assembly(
             _in_pool(lambda pool: _count(settings, scratch, pool, say), threads, progress, scratch)
         else:
             (design := scratch / _DESIGN).write_text(Design.plan(samples, ()).model_dump_json())
-            _in_pool(lambda pool: assemble_aligned(samples, reference, threads, scratch, design, pool), threads, progress, scratch)
+            _in_pool(
+                lambda pool: assemble_aligned(samples, reference, threads, scratch, design, pool),
+                threads,
+                progress,
+                scratch,
+            )
         clear_assembly(outdir / "assembly")
         publish(scratch / "results" / "assembly", outdir / "assembly")
 

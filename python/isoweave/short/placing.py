@@ -57,10 +57,12 @@ def place_block(
         if len(one) < SHORTEST_FRAGMENT:
             continue
         best, chosen, turned, size = _MOST_MISMATCHES + 1, -1, 0, 0
-        for backwards in range(2 * (best > 0)):
+        for backwards in range(2):
             load_mates(other if backwards else one, one if backwards else other, work)
             stamp = 2 * row + backwards + 1
-            for template in work.touched[: vote(BEHIND, stamp, seeds, lookup, work, vote(AHEAD, stamp, seeds, lookup, work, 0))]:
+            for template in work.touched[
+                : vote(BEHIND, stamp, seeds, lookup, work, vote(AHEAD, stamp, seeds, lookup, work, 0))
+            ]:
                 found, _, length = fit_template(template, stamp, lookup, genome, work) if best else (0, 0, 0)
                 if found < best:
                     best, chosen, turned, size = found, template, backwards, length * paired * (len(other) > 0)
@@ -95,7 +97,9 @@ def _find_loci(index: Index, reads: Iterable[bytes]) -> np.ndarray:
 def _align(aligner: mappy.Aligner, loci: np.ndarray, batch: pa.RecordBatch) -> Placed:
     buffer, blocks, facts = mappy.ThreadBuffer(), [], []
     for number, mates in enumerate(zip(*(own.to_pylist() for own in batch.columns), strict=True)):
-        hits = {hit.read_num: hit for hit in reversed(list(aligner.map(*filter(None, mates), buf=buffer))) if hit.is_primary}
+        hits = {
+            hit.read_num: hit for hit in reversed(list(aligner.map(*filter(None, mates), buf=buffer))) if hit.is_primary
+        }
         spans = [end for hit in hits.values() for end in (hit.r_st, hit.r_en)]
         size = max(spans) - min(spans) if len(hits) == 2 and hits[1].ctg == hits[2].ctg else 0
         for hit in hits.values():
@@ -118,7 +122,9 @@ def _place(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -
         bounds, offsets, facts, left = place_block(one, other, index.seeds, lookup, index.genome, exons, templates)
         rest = [own.take(np.flatnonzero(left)) for own in (one, other)[: len(block)]]
         texts = [Ragged(CALL_LETTERS[own.values], own.offsets).to_text() for own in rest]
-        return Placed(Ragged(bounds, offsets), facts), pa.table([*texts, pa.nulls(left.sum(), pa.large_string())][:2], schema=schema)
+        return Placed(Ragged(bounds, offsets), facts), pa.table(
+            [*texts, pa.nulls(left.sum(), pa.large_string())][:2], schema=schema
+        )
 
     schema, count = pa.schema([(name, pa.large_string()) for name in ("first", "second")]), 0
     with pa.ipc.new_file(str(scratch / "left"), schema) as writer:
@@ -129,7 +135,9 @@ def _place(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -
     with pa.memory_map(str(scratch / "left")) as file:
         batches = pa.ipc.open_file(file).read_all().to_batches()
         share = min(1.0, _SCOUTS / max(1, count))
-        loci = _find_loci(index, (read.encode() for own in batches for read in own[0][: round(share * len(own))].to_pylist()))
+        loci = _find_loci(
+            index, (read.encode() for own in batches for read in own[0][: round(share * len(own))].to_pylist())
+        )
         if not len(loci):
             return
         with (scratch / "loci.fa").open("wb") as fasta:
