@@ -1,6 +1,6 @@
 """A lane of short reads, reduced to what assembly needs. Its size follows the expressed genome, not the reads.
 
-Positions are on the forward strand of the axis. Each table is in the order of its first column.
+Positions are on the forward strand of the axis. Each table is in the order of its positions.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ from isoweave.tables import write_table
 GRID = 8  # bases. The ends of reads are drawn in to it, so that they recur.
 JUNCTION = ["left", "right"]
 PAIR = [*JUNCTION, "next_left", "next_right"]
-_KEYS = {"steps": ["position", "backwards"], "junctions": JUNCTION, "pairs": PAIR}
+_KEYS = {"steps": ["key"], "junctions": JUNCTION, "pairs": PAIR}
 _SLOTS = 1 << 16
 _FIRST_EXON = 150  # bases, as usual
 _STRANDED = 0.9  # of the spliced reads, with one orientation to their introns
@@ -31,7 +31,7 @@ _STRANDED = 0.9  # of the spliced reads, with one orientation to their introns
 
 @kernel
 def list_steps(blocks: Ragged, backwards: np.ndarray) -> np.ndarray:
-    """Rows of a position, an orientation, and the change of coverage there. Those that come close together are summed."""
+    """Rows of a position, an orientation, and the change of coverage there. Most that recur are summed."""
     steps, slots, count = np.empty((len(blocks.values), 3), np.int64), np.full(_SLOTS, -1), 0
     for read in range(len(backwards)):
         first, last = blocks.offsets[read], blocks.offsets[read + 1] - 1
@@ -67,7 +67,7 @@ def _pairs(crossings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _total(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
-    return pl.concat(parts).group_by(keys).sum()
+    return pl.concat(parts).sort(keys).group_by(keys, maintain_order=True).sum()
 
 
 def _with_strands(junctions: pl.DataFrame, genome: np.ndarray | None) -> pl.DataFrame:
@@ -104,7 +104,7 @@ def write_digest(
     waiting, sizes, count, bases = _crossings(nothing), np.zeros(LONGEST_FRAGMENT + 2, np.int64), 0, 0
     for placed in (own for source in (reads, [nothing]) for own in source):
         steps = list_steps(placed.blocks, placed.facts[:, BACKWARDS].copy())
-        parts["steps"].append(pl.DataFrame(steps, [*_KEYS["steps"], "change"], orient="row"))
+        parts["steps"].append(pl.DataFrame({"key": 2 * steps[:, 0] + steps[:, 1], "change": steps[:, 2]}))
         crossings = _crossings(placed)
         sums = pl.col("backwards", "strand", "unique", "anchor").sum()
         parts["junctions"].append(crossings.group_by(JUNCTION).agg(sums, reads=pl.len().cast(pl.Int64)))
@@ -124,7 +124,7 @@ def write_digest(
                 parts[name] = [_total(own, _KEYS[name])]
     if bases > count * LONGEST_FRAGMENT // 2:
         raise InputError(f"{source} has reads of {bases // count} bases on average. Give long reads as 'reads'.")
-    tables = {name: _total(own, _KEYS[name]).sort(_KEYS[name]) for name, own in parts.items()}
+    tables = {name: _total(own, _KEYS[name]) for name, own in parts.items()}
     junctions = tables["junctions"] = _with_strands(tables["junctions"], genome)
     known = junctions.filter(pl.col("strand") != 0)
     against = known.select(
@@ -138,6 +138,7 @@ def write_digest(
         "anchors": junctions["anchor"].sum(),
         "orientation": (share < 1 - _STRANDED) - (share > _STRANDED),
     }
-    tables["steps"] = tables["steps"].filter(pl.col("change") != 0)
+    place = {"position": pl.col("key") // 2, "backwards": (pl.col("key") % 2).cast(pl.Int8)}
+    tables["steps"] = tables["steps"].filter(pl.col("change") != 0).select(pl.col("change").cast(pl.Int32), **place)
     for name, table in tables.items():
         write_table(out / f"{name}.arrow", table.to_arrow(), **facts)

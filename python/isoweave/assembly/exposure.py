@@ -19,7 +19,7 @@ def _ramp(at: float, read: float, starts: float) -> float:
 
 @inner
 def _showing(first: float, last: float, one: float, other: float, width: float, starts: float) -> float:
-    """The starts at which the read at offset `one` shows the junction at `first`, and that at `other` the one at `last`.
+    """The starts at which the read at offset `one` shows the junction at `first`, and `other` that at `last`.
 
     `width` is the length of a read less both overhangs, and junctions are given less one overhang.
     """
@@ -28,7 +28,7 @@ def _showing(first: float, last: float, one: float, other: float, width: float, 
 
 @inner
 def _lift(at: float, length: float, fragment: float, tilt: float) -> float:
-    """The density of the fragments over a place, if it rises as a power towards the right end or, negative, the left."""
+    """The density of the fragments over a place, if it rises as a power towards the right or, negative, the left."""
     at, starts = at if tilt > 0 else length - at, max(length - fragment, 1.0)
     middle = (max(0.0, at - fragment) + min(at, starts)) / 2
     return (1 + abs(tilt)) * min(1.0, (middle + 1) / starts) ** abs(tilt) if tilt else 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,11 @@ from isoweave.ragged import Ragged
 from isoweave.tables import files_in, numbered, read_table, write_table
 
 CONFIDENT = 0.9
-FOUND = pl.Schema(
-    {
-        **{"condition": pl.String, "exons": pl.List(pl.Int64), "stranded": pl.Boolean, "transcript": pl.Int64},
-        **{"confidence": pl.Float64, "converged": pl.Boolean, "guided": pl.Boolean},
-        **{"samples": pl.List(pl.String), "rates": pl.List(pl.Float64)},  # on a scale of its own in each sample
-    }
-)
+FOUND: dict[str, Any] = {
+    **{"condition": pl.String, "exons": pl.List(pl.Int64), "stranded": pl.Boolean, "transcript": pl.Int64},
+    **{"confidence": pl.Float64, "converged": pl.Boolean, "guided": pl.Boolean},
+    **{"samples": pl.List(pl.String), "rates": pl.List(pl.Float64)},  # on a scale of its own in each sample
+}
 
 
 def write_found(out: Path, block: int, found: Iterable[tuple[str, list[str], pl.DataFrame, np.ndarray]]) -> None:

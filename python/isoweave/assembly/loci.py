@@ -76,7 +76,7 @@ def assemble_locus(locus: Locus, protocol: Protocol, depths: np.ndarray, guides:
     proposed = paths.describe(sorted(odds, key=odds.__getitem__))
     guided = {chain: odds[path] for chain, path in zip(proposed.chains.tolist(), proposed.paths, strict=True)}
     candidates, model, room = _search(paths, features, proposed.paths[::-1], guided, seed)
-    found = converge(model, room, seed, 4)
+    found = converge(model, room, seed)
     order = np.lexsort((-found.present, model.labels))  # of those with one chain, the likeliest stands for all
     rows = order[np.unique(model.labels[order], return_index=True)[1]]
     rows = rows[found.confidence[rows] >= LEAST_CONFIDENCE]

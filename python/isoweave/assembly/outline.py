@@ -1,4 +1,4 @@
-"""What assembly needs of a reference, for reads that came aligned: a part of an index, for which no genome is needed."""
+"""What assembly needs of a reference, for reads that came aligned: a part of an index, with or without a genome."""
 
 import json
 from pathlib import Path

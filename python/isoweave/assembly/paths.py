@@ -1,7 +1,7 @@
 """Candidate isoforms: paths through a locus, each an integer with a bit for each of its segments.
 
-All paths would be too many. So each edge first gets the path that is likeliest through it, which leaves no weak junction
-without a candidate. Each further round varies and recombines those that the sampler had a use for.
+All paths would be too many. So each edge first gets the path that is likeliest through it, which leaves no weak
+junction without a candidate. Each further round varies and recombines those that the sampler had a use for.
 """
 
 from collections.abc import Sequence
@@ -107,7 +107,7 @@ class Paths:
         return list(dict.fromkeys(found))
 
     def of_exons(self, bounds: np.ndarray) -> int:
-        """The path with these introns, and the ends that are nearest to these; or 0 if the graph lacks an intron."""
+        """The path with these introns, and the ends that are nearest to these; or 0 if the graph lacks a part of it."""
         starts, ends = self.locus.bounds.T
         firsts, lasts = ends.searchsorted(bounds[::2], "right"), starts.searchsorted(bounds[1::2]) - 1
         if (
@@ -121,6 +121,8 @@ class Paths:
             while 0 <= reach[-1] + step < len(starts) and self.locus.crossing[reach[-1] + min(0, step)] >= 0:
                 reach.append(reach[-1] + step)
             own[-side] = min(reach, key=lambda segment: abs(self.locus.bounds[segment, side] - outer))
+        if any((self.locus.crossing[first:last] < 0).any() for first, last in zip(firsts, lasts, strict=True)):
+            return 0
         return sum((2 << int(last)) - (1 << int(first)) for first, last in zip(firsts, lasts, strict=True))
 
     def describe(self, paths: Sequence[int]) -> Candidates:

@@ -8,7 +8,7 @@ from isoweave.assembly.sampler import Model, sample_presence
 
 LEAST_CONFIDENCE = 0.05  # of the isoforms that are kept
 MOST_PRESENT = 40  # isoforms of one locus
-_CHAINS = 4
+_CHAINS, _SWEEPS = 4, 10
 _AGREED = 0.15  # the standard error of a confidence, by the spread of the chains
 _VARIATION = 0.45  # of an abundance between samples, as a share of its slab
 _MOST_FREEDOM = 10  # samples count for no more than this, or the model's small faults would add up to evidence
@@ -56,7 +56,7 @@ def restrict(model: Model, rows: np.ndarray) -> Model:
     """To some of its candidates."""
     prior, precision, pull, spread, freedom, worth, marks, labels = model
     square = np.ix_(rows, rows)
-    arrays = prior[rows], precision[:, *square], pull[rows], spread[square], worth[:, rows], marks[rows]
+    arrays = prior[rows], precision[:, rows][:, :, rows], pull[rows], spread[square], worth[:, rows], marks[rows]
     prior, precision, pull, spread, worth, marks = map(np.ascontiguousarray, arrays)
     return Model(prior, precision, pull, spread, freedom, worth, marks, np.unique(labels[rows], return_inverse=True)[1])
 
@@ -70,7 +70,7 @@ def draw(model: Model, room: int, sweeps: int, seed: int, chains: int = _CHAINS)
     return Posterior(by_chain.mean(axis=0)[model.labels].clip(0, 1), error[model.labels], *others)
 
 
-def converge(model: Model, room: int, seed: int, sweeps: int = 12) -> Posterior:
+def converge(model: Model, room: int, seed: int) -> Posterior:
     """With longer and more chains, if the first disagree."""
-    found = draw(model, room, sweeps, seed)
-    return found if found.converged.all() else draw(model, room, 2 * sweeps, seed + 1, 2 * _CHAINS)
+    found = draw(model, room, _SWEEPS, seed)
+    return found if found.converged.all() else draw(model, room, 2 * _SWEEPS, seed + 1, 2 * _CHAINS)

@@ -1,7 +1,7 @@
 """Which of the catalogue's isoforms a condition's long reads show, by the same sampler as for short reads.
 
-The likelihood of a community's molecules is replaced by the normal one with the same top and curvature. That understates
-how sure a molecule is that fits nothing else, so each also has a worth to the isoforms that explain it.
+The likelihood of a community's molecules is replaced by the normal one with the same top and curvature. That
+understates how sure a molecule is that fits nothing else, so each also has a worth to the isoforms that explain it.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from isoweave.reference.models import Features
 # Log odds of an isoform's presence. They are low, as a molecule that only it fits is counted twice.
 _ISOFORM, _OTHER = -5.0, 2.0
 _FITS = 0.05  # of a molecule's best likelihood
-_STRAYS, _STRAYS_EACH = 0.02, 0.004  # molecules to expect that fit just an absent isoform; and for each of its gene's
+_STRAYS, _STRAYS_EACH = 0.03, 0.001  # molecules to expect that fit just an absent isoform; and for each of its gene's
 _MOST_CANDIDATES = 60  # of a community: those with most molecules
 
 
@@ -49,7 +49,7 @@ def _molecules(solver: Solver, abundance: np.ndarray) -> np.ndarray:
 def judge_community(
     weights: np.ndarray, counts: np.ndarray, molecules: np.ndarray, isoform: np.ndarray, seed: int
 ) -> np.ndarray:
-    """[confidence or its convergence, target], from the likelihoods of [row, target] and the targets' likeliest molecules."""
+    """[confidence or convergence, target], from likelihoods as [row, target] and the targets' likeliest molecules."""
     scaled = weights / (weights @ (molecules + 0.05))[:, None]
     fits = weights >= _FITS * weights.max(axis=1, keepdims=True)
     gram = scaled.T @ (scaled * counts[:, None])
@@ -58,7 +58,7 @@ def judge_community(
     worth = classes.T * sure * np.bincount(which.ravel(), counts)
     log_odds = np.where(isoform, _ISOFORM, _OTHER)
     model = build_model(gram, 2 * counts @ scaled - 1, counts @ fits + 2, log_odds, worth)
-    found = converge(model, np.count_nonzero(molecules > 0.5) + 3, seed)
+    found = converge(model, int((molecules > 0.5).sum()) + 3, seed)
     return np.array([found.confidence, found.converged])
 
 

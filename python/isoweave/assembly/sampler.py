@@ -194,7 +194,7 @@ def _recombine(
 def sample_presence(
     model: Model, order: np.ndarray, room: int, chains: int, sweeps: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The share of each chain's draws that have each label. And for each candidate: the share of all draws that have it,
+    """The share of each chain's draws that have each label. And for each candidate: the share of all that have it,
     its mean abundance over all, and its best log odds against the best choice for a slot.
 
     At most `room` are present. A chain first cools for half as many sweeps.

@@ -43,7 +43,7 @@ def _gather_chimeras(paths: list[Path]) -> pl.DataFrame:
 def _confident(assembled: pl.DataFrame, isoforms: pl.DataFrame, index: Index) -> pl.DataFrame:
     """The assembled isoforms that neither the annotation nor long reads gave, in the form of those.
 
-    Short reads hardly show which distant junctions go together, so a new way to combine annotated ones needs a long read.
+    Short reads hardly show which distant junctions go together, so a new combination of known ones needs a long read.
     """
     sites = sites_of(pl.col("exons"))
     table = assembled.filter("stranded", pl.col("confidence") >= CONFIDENT).with_columns(sites=sites)

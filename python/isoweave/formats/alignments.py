@@ -1,5 +1,5 @@
-"""Where a BAM file's reads lie. Only a few fields of each record are wanted, so they are picked from its bytes: a Python
-object for each of a sample's 100 million records would take ten times as long as all the rest."""
+"""Where a BAM file's reads lie. Only a few fields of each record are wanted, so they are picked from its bytes,
+which spares a Python object for each of a sample's 100 million records."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -120,13 +120,13 @@ def read_placed(path: Path, starts: np.ndarray) -> Iterator[Placed]:
         file.read(number())
         for _ in range(number()):
             file.read(number() + 4)
-        rest = b""
-        while more := file.read(_AT_ONCE):
-            data = rest + more
-            bounds, offsets, facts, used = pick_records(np.frombuffer(data, np.uint8), starts)
-            if used < 0:
+        data, rest = np.empty(_AT_ONCE, np.uint8), 0
+        while more := file.readinto(data[rest:].data):
+            bounds, offsets, facts, used = pick_records(data[: rest + more], starts)
+            if used < 0 or (not used and rest + more == len(data)):
                 raise ValueError("a record is damaged")
-            rest = data[used:]
+            rest += more - used
+            data[:rest] = data[used : used + rest]
             yield Placed(Ragged(bounds, offsets), facts)
         if rest:
             raise ValueError("its last record is incomplete")

@@ -65,8 +65,8 @@ def sites_of(blocks: pl.Expr) -> pl.Expr:
 
 
 def tally_chains(blocks: Ragged) -> pl.DataFrame:
-    """`molecules` by all their splice `sites`, and the bases of their `first` and `last` exons, in the order of the first
-    `donor`."""
+    """`molecules` by all their splice `sites`, and the bases of their `first` and `last` exons, in the order of the
+    first `donor`."""
     table, bounds = pl.DataFrame({"blocks": pl.Series(blocks.to_list())}).filter(blocks.lengths() > 2), pl.col("blocks")
     sizes = {name: (bounds.list.get(at + 1) - bounds.list.get(at)).sum() for name, at in (("first", 0), ("last", -2))}
     counts = table.group_by(sites=sites_of(bounds)).agg(molecules=pl.len().cast(pl.Int64), **sizes)

@@ -67,13 +67,17 @@ def _write_gtf(path: Path, table: pl.DataFrame, contigs: Contigs) -> None:
     bounds = np.append(exons.firsts(), exons.flat()[::2]), np.append(exons.lasts(), exons.flat()[1::2])
     contig, start, end, minus = contigs.locate(*bounds)
     whole = pl.Series(np.arange(len(rows)) < len(table))
-    lines = table[rows].with_columns(
-        pl.when(whole).then(pl.col("confidence").round(3)),
-        pl.when(whole).then(pl.col("converged")),
-        contig=pl.Series(contigs.names)[contig],
-        feature=pl.when(whole).then(pl.lit("transcript")).otherwise(pl.lit("exon")),
-        strand=pl.when("stranded").then(pl.Series(["+", "-"])[minus.astype(int)]).otherwise(pl.lit(".")),
-        **{"frame": pl.lit("."), "start": start, "end": end, "row": rows, "number": contig},
+    lines = (
+        table[rows]
+        .with_columns(
+            pl.when(whole).then(pl.col("confidence").round(3)),
+            pl.when(whole).then(pl.col("converged")),
+            contig=pl.Series(contigs.names)[contig],
+            feature=pl.when(whole).then(pl.lit("transcript")).otherwise(pl.lit("exon")),
+            strand=pl.when("stranded").then(pl.Series(["+", "-"])[minus.astype(int)]).otherwise(pl.lit(".")),
+            frame=pl.lit("."),
+        )
+        .with_columns(start=start, end=end, row=rows, number=contig)
     )
     lines = lines.sort("number", pl.min("start").over("row"), "transcript_id", pl.col("feature") == "exon", "start")
     with path.open("wb") as file:

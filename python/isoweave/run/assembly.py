@@ -9,7 +9,7 @@ from isoweave.run.settings import MOST_LANE_THREADS, Sample
 
 
 def list_unaligned(samples: Sequence[Sample], long_too: bool) -> list[Path]:
-    """The files that cannot be used as they are. With `long_too`, long reads can, as guides to a condition's short ones."""
+    """The files that cannot be used as they are. With `long_too`, long reads can, as guides to short ones."""
     import pysam
 
     def aligned(path: Path) -> bool:

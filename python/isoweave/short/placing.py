@@ -46,7 +46,7 @@ def _to_genome(exons: np.ndarray, start: int, end: int, out: np.ndarray) -> int:
 def place_block(
     first: Ragged, second: Ragged, seeds: Seeds, lookup: Lookup, genome: np.ndarray, exons: Ragged, templates: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """`Placed`'s arrays, with rows as fragments' numbers; and whether each fragment is left. A tie goes to the first."""
+    """`Placed`'s arrays, with rows as fragments' numbers; and whether each is left. A tie goes to the first."""
     count, paired, work = len(first.offsets) - 1, len(second.offsets) > 1, new_work(templates)
     bounds, offsets = np.empty(4 * _MOST_BLOCKS * count, np.int64), np.zeros(2 * count + 1, np.int64)
     facts, left, reads = np.empty((2 * count, len(FIELDS)), np.int64), np.zeros(count, np.bool_), 0
