@@ -1,6 +1,6 @@
 #!/usr/bin/env nextflow
 
-// The pipeline for Nextflow. python/isoweave/run/local.py wires the same stages in the same way.
+// The pipeline for Nextflow. python/isoweave/run/pipeline.py wires the same stages in the same way.
 
 include { SIMULATE ; PLAN ; INDEX ; CHECK_INDEX ; KNOWN_FUSIONS } from './modules/setup'
 include { INSPECT ; CHECK_GROUPS ; SPLIT ; SEGMENT ; CALL_CELLS ; ROUTE } from './modules/demux'

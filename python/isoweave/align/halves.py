@@ -1,4 +1,4 @@
-"""Chimeras of two annotated RNAs, placed by the first tier. spearfish takes twenty times as long over them."""
+"""Chimeras of two annotated RNAs, placed by the first tier. spearfish takes about a millisecond over each."""
 
 import numpy as np
 import pyarrow as pa

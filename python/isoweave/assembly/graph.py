@@ -15,15 +15,12 @@ from scipy.sparse.csgraph import connected_components
 
 from isoweave.assembly.digest import JUNCTION, PAIR
 from isoweave.assembly.evidence import Coverage, Digests
-from isoweave.assembly.pieces import find_pieces
+from isoweave.assembly.segments import find_segments
 from isoweave.ragged import Ragged, run_offsets
 
 _LEAST_SHARE, _LEAST_SHARE_ALONE = 0.003, 0.02  # of the coverage beside a junction; if few samples have it
 _FEW_SAMPLES = 0.2  # IntAPT's
 _SHORTEST_INTRON, _LONG_INTRON = 25, 100_000
-_FAINT = 0.3  # of the weaker junction at its stretch's ends: a piece's coverage that is no exon
-_RAMP = 250  # bases over which coverage rises at a transcript's end
-_TERMINAL_SIZES = 40, 110  # bases
 _LONE_ANCHOR = 15  # bases on each side of a junction that only one read has
 _MOST_JUNCTIONS = 300  # of a locus
 
@@ -60,52 +57,6 @@ def credible_junctions(
     table = table.hstack(sides).filter(supported | pl.col("strand_known").is_not_null())
     strand = pl.when(pl.col("strand_known") != 0).then("strand_known").otherwise(pl.col("strand").sign())
     return table.select(*JUNCTION, "reads", strand=strand)
-
-
-def _segments(junctions: pl.DataFrame, coverage: Coverage, span: float, low: int, high: int) -> np.ndarray:
-    left, right, reads = (junctions[name].to_numpy() for name in (*JUNCTION, "reads"))
-    sites, which = np.unique(np.concatenate([left, right, [low, high]]), return_inverse=True)
-    closing, opening = (np.bincount(own, reads, len(sites)) for own in which[:-2].reshape(2, -1))
-    pieces = find_pieces(*coverage, sites, (opening[:-1] > 0) & (closing[1:] > 0), span)
-    start, end, stretch = pieces[np.argsort(pieces[:, 0])].T
-    level, weight = (
-        coverage.bases(start, end) / (end - start),
-        np.where(closing + opening > 0, closing + opening, np.inf),
-    )
-    needed = (start == sites[stretch]) & (opening[stretch] > 0) | (end == sites[stretch + 1]) & (
-        closing[stretch + 1] > 0
-    )
-    kept = needed | (level >= np.maximum(0.5, _FAINT * np.minimum(weight[stretch], weight[stretch + 1])))
-    start, end, stretch, level = start[kept], end[kept], stretch[kept], level[kept]
-    # A transcript's end is a ramp, which may have been cut several times. Its foot is the end.
-    touch = np.concatenate([[False], (start[1:] == end[:-1]) & (stretch[1:] == stretch[:-1]), [False]])
-    before, after = np.where(touch[:-1], np.roll(level, 1), 0), np.where(touch[1:], np.roll(level, -1), 0)
-    short = end - start < _RAMP
-    rising = (
-        short
-        & touch[1:]
-        & (before < level)
-        & (level < after)
-        & (touch[:-1] | (opening[stretch] == 0) | (start > sites[stretch]))
-    )
-    falling = (
-        short
-        & touch[:-1]
-        & (before > level)
-        & (level > after)
-        & (touch[1:] | (closing[stretch + 1] == 0) | (end < sites[stretch + 1]))
-    )
-    opens = np.flatnonzero(~(np.roll(rising, 1) | falling))
-    start, end = start[opens], end[np.append(opens[1:], len(end)) - 1]
-    # Isoforms that share a terminal exon's splice site often end at different places, which the ramp hides.
-    closes, opened = np.isin(end, left), np.isin(start, right)
-    cuts = np.concatenate(
-        [
-            np.where(closes, end - size, start + size)[(closes != opened) & (end - start >= 1.5 * size)]
-            for size in _TERMINAL_SIZES
-        ]
-    )
-    return np.sort(np.concatenate([start, cuts, cuts, end])).reshape(-1, 2)
 
 
 def _by_sample(table: pl.DataFrame, row: str, value: str, shape: tuple[int, int]) -> np.ndarray:
@@ -145,9 +96,11 @@ def find_loci(digests: Digests, low: int, high: int, strand: int, known: pl.Data
     )
     table = credible_junctions(by_sample, coverage, digests, known)
     table = table.filter(pl.col("strand") == strand) if strand else table
-    if table.is_empty() or not coverage.depths.any():
+    if table.is_empty():
         return
-    bounds = _segments(table, coverage, digests.protocol.read * (1 + digests.protocol.paired), low, high)
+    bounds = find_segments(table, coverage, digests.protocol.read * (1 + digests.protocol.paired), low, high)
+    if not len(bounds):
+        return
     touching = np.flatnonzero(bounds[1:, 0] == bounds[:-1, 1])
     table, members = _connect(table, bounds, touching)
     numbers = table.select(*JUNCTION, "junction", "locus")

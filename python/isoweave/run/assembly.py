@@ -49,6 +49,11 @@ async def digest_lanes(
     )
 
 
+def assembled_folder(scratch: Path, threads: int) -> Path:
+    """There is a block for each thread, and a run may be resumed with other threads."""
+    return scratch / f"assembled-{threads}"
+
+
 async def assemble_loci(threads: int, pool: Pool, **folders: Path | None) -> None:
     await together(pool.run("assemble", block=block, blocks=threads, **folders) for block in range(threads))
 
@@ -67,7 +72,7 @@ async def assemble_aligned(
         for number, (name, path) in enumerate(long)
     )
     await together([digest_lanes(samples, index, threads, pool, scratch / "digests", False), *chains])
-    common, assembled = {"index": index, "design": design}, scratch / "assembled"
+    common, assembled = {"index": index, "design": design}, assembled_folder(scratch, threads)
     await assemble_loci(
         threads, pool, digests=scratch / "digests", evidence=scratch / "evidence", out=assembled, **common
     )

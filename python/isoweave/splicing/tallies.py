@@ -1,5 +1,6 @@
 """The stage that finds, for a block of genes and all samples at once, what the splicing tests count in each cell."""
 
+import hashlib
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -27,7 +28,7 @@ from isoweave.splicing.sites import (
     keys_of,
     reach_of,
 )
-from isoweave.tables import between, column, files_in, notes, numbered, read_table, write_table
+from isoweave.tables import between, column, notes, numbered, read_table, write_table
 
 _SITE: dict[str, Any] = {
     "gene": pl.Int64,
@@ -166,6 +167,11 @@ def _find_sets(shown: pa.Table, names: pl.Series) -> tuple[pl.DataFrame, csr_arr
     return table, csr_array((np.ones(len(number), np.int8), (molecules, number)), (len(shown), len(rows)))
 
 
+def _file_of(sample: str) -> str:
+    """Not its name, which Nextflow might stage through a shell."""
+    return f"{hashlib.sha256(sample.encode()).hexdigest()}.arrow"
+
+
 def tally_splicing(shown: Path, catalogue: Path, index: Path, block: int, blocks: int, out: Path) -> None:
     """`shown` has a folder of shards for each sample. Writes, to the block's folder in `out`, a table of the features
     of each kind; and for each layer, the molecules of each sample, cell and feature."""
@@ -194,7 +200,7 @@ def tally_splicing(shown: Path, catalogue: Path, index: Path, block: int, blocks
             size = cell.max(initial=-1) + 1, matrix.shape[0]
             counts = coo_array(csr_array((np.ones(own.sum(), np.float32), (cell[own], rows[own])), size) @ matrix)
             found = {"cell": counts.row.astype(np.int32), "feature": counts.col.astype(np.int32), "count": counts.data}
-            write_table(numbered(folder / layer, number), pa.table(found), sample=name)
+            write_table(folder / layer / _file_of(name), pa.table(found))
 
 
 def read_tallies(
@@ -205,7 +211,7 @@ def read_tallies(
     tables = [pl.read_parquet(folder / f"{kind}.parquet", glob=False) for folder in folders]
 
     def read(folder: Path, features: int) -> csc_array:
-        (own,) = (table for table in map(read_table, files_in(folder)) if notes(table)["sample"] == sample)
+        own = read_table(folder / _file_of(sample))
         return csc_array((column(own, "count"), (column(own, "cell"), column(own, "feature"))), (cells, features))
 
     blocks = list(zip(folders, map(len, tables), strict=True))
