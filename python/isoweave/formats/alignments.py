@@ -121,7 +121,7 @@ def read_placed(path: Path, starts: np.ndarray) -> Iterator[Placed]:
         for _ in range(number()):
             file.read(number() + 4)
         data, rest = np.empty(_AT_ONCE, np.uint8), 0
-        while more := file.readinto(data[rest:].data):
+        while more := file.readinto(data[rest:].data):  # type: ignore[attr-defined]
             bounds, offsets, facts, used = pick_records(data[: rest + more], starts)
             if used < 0 or (not used and rest + more == len(data)):
                 raise ValueError("a record is damaged")
