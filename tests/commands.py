@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 
@@ -45,7 +46,9 @@ def _content(path):
         return data.obs.to_csv(), data.var.to_csv(), [layer.toarray().tolist() for layer in layers]
     if path.name == "summary.json":
         return summary_of(path.parent) | {"sample": ""}
-    return None if path.suffix == ".bai" else path.read_bytes()
+    if path.name == "report.html":
+        return re.sub('(?s)<details id="settings">.*?</details>', "", path.read_text(encoding="utf-8"))
+    return None if path.suffix == ".bai" or path.name == "run.json" else path.read_bytes()
 
 
 def differences(one, other):

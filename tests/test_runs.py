@@ -18,6 +18,7 @@ from test_results import assert_real_alignments
 from test_segments import molecule
 
 SHARED = ["assembly", "catalogue.gtf", "catalogue.tsv", "combined", "proteins.fa", "transcripts.fa"]
+SHARED += ["multiqc", "report.html", "run.json"]
 BAM_FILES = ["aligned.bam", "aligned.bam.bai"]
 
 

@@ -40,7 +40,8 @@ def segment(chunk: Path, library: Path, segments: Path, tallies: Path) -> None:
     cdnas = read_library(library).find_cdnas(reads)
     reconcile("Reads", given=len(reads), segmented=len(run_offsets(column(cdnas, "row"))) - 1)
     words, counts = np.unique(column(cdnas, "clean_barcode"), return_counts=True)
-    write_table(segments / chunk.name, cdnas.append_column("read", reads["read"].take(cdnas["row"])))
+    lengths = Ragged.from_arrow(reads["calls"]).lengths().astype(np.int32)[column(cdnas, "row")]
+    write_table(segments / chunk.name, with_columns(cdnas, read=reads["read"].take(cdnas["row"]), read_length=lengths))
     tally = pa.table({"barcode": words, "count": counts}).filter(words >= 0)
     write_table(tallies / chunk.name, tally, reads=len(reads), cdnas=len(cdnas))
 
@@ -156,5 +157,5 @@ def assign_droplets(chunk: Path, library: Path, droplets: Path) -> pa.Table:
 
 def write_ledger(path: Path, cdnas: pa.Table, *more: str) -> None:
     """What is kept of every cDNA until the table of reads is written."""
-    wanted = "read", "row", "start", "end", "fate", "droplet", *ARRAY_COLUMNS, *more
+    wanted = "read", "read_length", "row", "start", "end", "fate", "droplet", *ARRAY_COLUMNS, *more
     write_table(path, cdnas.select([name for name in wanted if name in cdnas.column_names]))

@@ -1,4 +1,4 @@
-"""A counted sample's `reads.parquet`, `profile.json` and `summary.json`."""
+"""A counted sample's `reads.parquet`, `profile.json`, `quality.json` and `summary.json`."""
 
 from collections import Counter
 from pathlib import Path
@@ -20,6 +20,7 @@ from isoweave.reference.index import Index
 from isoweave.reference.models import Features
 from isoweave.results.ledger import lookup, named, write_json, write_reads_table
 from isoweave.results.profile import PROFILE, write_profile
+from isoweave.results.quality import Lengths, write_quality
 from isoweave.tables import column, files_in, gather, notes, read_table, with_columns
 
 CATEGORIES = (
@@ -61,7 +62,7 @@ class _Judge:
         self.transcript_ids = features.transcripts["transcript_id"].to_arrow().cast(pa.string())
         self.molecule = np.full(notes(droplets)["cdnas"], -1, np.int32)
         self.fate = np.full(len(self.molecule), PENDING, np.uint8)
-        self.tiers, earlier = Counter[str](), 0
+        self.tiers, self.lengths, earlier = Counter[str](), Lengths(), 0
         for own, judged in zip(map(read_table, files_in(members)), map(read_table, files_in(verdicts)), strict=True):
             cdna, molecule, fate = (column(own, name) for name in ("cdna", "molecule", "fate"))
             placed = molecule >= 0
@@ -77,6 +78,7 @@ class _Judge:
         molecule = self.molecule[first : first + len(ledger)]
         fate = np.minimum(column(ledger, "fate"), self.fate[first : first + len(ledger)])
         reconcile("cDNAs", found=len(fate), judged=np.count_nonzero(fate != PENDING))
+        self.lengths.add(ledger, fate)
         placed = molecule >= 0
         own, spread = self.verdicts.take(molecule[placed]), np.where(placed, np.cumsum(placed) - 1, -1)
         transcripts = Ragged.from_arrow(own["transcripts"])
@@ -133,4 +135,5 @@ def write_summary(
     }
     facts = notes(read_table(counted / "pooled" / "rows.arrow"))
     write_profile(out / PROFILE, read_table(counted / "pooled" / "ends.arrow"), read_given(library, "probe"), reference)
+    write_quality(out, judge.lengths, counted, listed, len(features.genes), judge.umi_length > 0)
     write_json(out, summary | {name: facts[name] for name in facts.keys() & {"short_reads"}})

@@ -19,7 +19,7 @@ from isoweave.run.settings import (
     Settings,
     require_files,
 )
-from isoweave.run.workspace import clear_assembly, clear_combined, clear_results, publish, workspace
+from isoweave.run.workspace import clear_assembly, clear_combined, clear_multiqc, clear_results, publish, workspace
 
 Result = TypeVar("Result")
 
@@ -49,6 +49,7 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
         if not (moving := scratch / "finished" / "moving").exists():  # or those are this run's, moved in already
             clear_combined(settings.outdir / "combined")
             clear_assembly(settings.outdir / "assembly")
+            clear_multiqc(settings.outdir / "multiqc")
             moving.touch()
         publish(scratch / "results", settings.outdir)
     return [settings.outdir / name for name in names]

@@ -207,4 +207,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         await asyncio.sleep(0.01)  # so that it runs beside `quantify`, which takes one core
         await pool.run("transcripts", catalogue=catalogue, index=index, out=results)
 
-    return (await together([count_all(), write_catalogue()]))[0]
+    names, _ = await together([count_all(), write_catalogue()])
+    (record := scratch / "settings.json").write_text(settings.model_dump_json())
+    await pool.run("report", results=results, design=scratch / DESIGN, settings=record, out=results)
+    return names

@@ -18,7 +18,8 @@ _SHORT = {"short_1": "first", "short_2": "second", "short_bam": "bam"}  # the fi
 _FACTS = "sample", "kit", "condition", "subject", *TABLES  # which all rows of a sample share
 _COLUMNS = "reads", *_SHORT, *_FACTS
 _RESERVED = re.compile(
-    r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html|gene_(id|name)|transcript_id",
+    r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html|run\.json|multiqc"
+    r"|gene_(id|name)|transcript_id",
     re.I,
 )
 _LONGEST_NAME = 200  # bytes; it becomes a folder

@@ -44,6 +44,7 @@ STAGES = {
     "splicing": "results.splicing:write_splicing",
     "conditions": "results.splicing:combine_splicing",
     "transcripts": "results.catalogue:write_catalogue",
+    "report": "report.page:write_report",
 }
 _THREAD_POOLS = "POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM"
 

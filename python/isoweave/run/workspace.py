@@ -28,6 +28,7 @@ _RESULTS = (
     *(f"salmon/{name}" for name in ("quant.sf", "cmd_info.json", "aux_info/meta_info.json")),
     *(f"salmon/aux_info/bootstrap/{name}.gz" for name in ("bootstraps", "names.tsv")),
     "profile.json",
+    "quality.json",
     "abundance.tsv",
     "gene_abundance.tsv",
     "reads.parquet",
@@ -87,6 +88,12 @@ def clear_results(folder: Path) -> None:
 def clear_combined(folder: Path) -> None:
     for name in _COMBINED:
         (folder / name).unlink(missing_ok=True)
+
+
+def clear_multiqc(folder: Path) -> None:
+    """Not every run has data for every plot."""
+    for path in folder.glob("isoweave_*_mqc.json"):
+        path.unlink()
 
 
 def clear_assembly(folder: Path) -> None:
