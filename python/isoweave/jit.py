@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +42,7 @@ class _OneCompiler(event.Listener):
         self._depth += 1
         if self._depth == 1:
             with suppress(OSError):  # a cache that is read-only, or on a file system without locks
+                _CACHE.mkdir(parents=True, exist_ok=True)
                 fcntl.flock(self._held.enter_context((_CACHE / "lock").open("w")), fcntl.LOCK_EX)
 
     def on_end(self, _: event.Event) -> None:
@@ -52,15 +54,51 @@ class _OneCompiler(event.Listener):
 event.register("numba:compile", _OneCompiler())
 
 
+class _Locator(caching.UserProvidedCacheLocator):
+    """numba checks only a function's own file, though it bakes in the kernels and constants of others. So the cache
+    folder is named after all of them, or an upgrade could run stale code."""
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+        return cls(function, source)  # numba would pass over a folder that it cannot write to, such as an image's
+
+    def get_source_stamp(self) -> str:
+        return _digest(Path(self._py_file))  # older numbas take the file's date, which image formats round
+
+    def get_cache_path(self) -> str:
+        return str(_CACHE / self.get_source_stamp() / self.get_suitable_cache_subpath(self._py_file))
+
+
+class _Entries(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
+@functools.cache
+def _warn_once(reason: str | None) -> None:
+    message = "Warning: compiled code cannot be kept in %s (%s), so it will be compiled again. See NUMBA_CACHE_DIR."
+    logging.getLogger(__name__).warning(message, _CACHE, reason)
+
+
+class _Cache(caching.FunctionCache):
+    """Where the folder is out of reach, a kernel is compiled for this process alone."""
+
+    _impl_class = _Entries
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        try:
+            super().save_overload(*arguments)
+        except OSError as error:
+            _warn_once(error.strerror)
+
+
 def _compile(function: Function, **options: bool) -> Function:
-    # numba checks only a function's own file, though it bakes in the kernels and constants of others. So the cache
-    # folder is named after all of them, or an upgrade could run stale code.
-    default = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE / _digest(Path(function.__code__.co_filename)))
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    finally:
-        numba.config.CACHE_DIR = default
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled._cache = _Cache(function)  # as cache=True does with numba's own class
+    return compiled
 
 
 def kernel(function: Function) -> Function:
