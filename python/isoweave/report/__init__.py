@@ -1,1 +1,1 @@
-"""Figures."""
+"""The report of a run, and figures of splicing."""

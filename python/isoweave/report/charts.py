@@ -54,7 +54,7 @@ class Grid(NamedTuple):
 
 class Table(NamedTuple):
     headers: list[str]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[Sequence[str]]
     texts: int  # how many of the first columns are text, not numbers
     kind: str = "table"
 
@@ -84,7 +84,7 @@ def log_axis(title: str, lowest: float, highest: float) -> Axis:
 
 
 def chart(x: Axis, y: Axis, lines: Iterable[Line]) -> Chart:
-    drawn, legend = [], {}
+    drawn, legend = [], dict[str, str]()
     for line in lines:
         points = [
             f"{x.place(a, LEFT, RIGHT):g},{y.place(b, BOTTOM, TOP):g}" for a, b in zip(line.x, line.y, strict=True)

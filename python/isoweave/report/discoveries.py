@@ -77,7 +77,7 @@ def assembly_panels(path: Path) -> Iterator[Panel]:
     conditions = [name.removeprefix("confidence:") for name in table.columns if name.startswith("confidence:")]
     specific = _tally(table["specific_to"])
     rows = [
-        (name, whole((table[f"confidence:{name}"].cast(pl.Float64) >= _PRESENT).sum()), whole(specific.get(name, 0)))
+        (name, whole(len(table.filter(_number(f"confidence:{name}") >= _PRESENT))), whole(specific.get(name, 0)))
         for name in conditions
     ]
     if len(rows) > 1:
@@ -113,7 +113,7 @@ def fusion_panels(path: Path, file: str) -> Iterator[Panel]:
         pl.col("total").alias("Molecules"),
         pl.col("spread").alias("Samples" if combined else "Cells"),
     )
-    shown = shown.drop(name for name in ("Cells",) if name in shown.columns and shown[name].is_null().all())
+    shown = shown.drop(name for name in shown.columns if shown[name].is_null().all())
     rows = [tuple(whole(own) if isinstance(own, int) else own or "" for own in row) for row in shown.iter_rows()]
     caption = f"{plural(passed, 'fusion')} passed the filters. A row is one join. {_top(len(table), most, file)}"
     yield Panel("Fusions", caption, Table(shown.columns, rows, shown.columns.index("Molecules")), wide=True)
@@ -148,13 +148,15 @@ def difference_panels(path: Path, file: str) -> Iterator[Panel]:
     rows = [
         (*(text or "" for text in row[:5]), _share(row[5]), _share(row[6]), _q(row[7])) for row in shown.iter_rows()
     ]
-    headers = ["Gene", "Event or isoform", "In group" if of_conditions else "Differs in", "A", "B"]
+    headers = ["Gene", "Event or isoform", "In group" if of_conditions else "Differs in"]
+    headers += [f"{side.title()} 1", f"{side.title()} 2", "PSI 1", "PSI 2", "q-value"]
     caption = (
         f"Splicing differs in {plural(len(best), 'gene')}, each shown by its surest change. PSI is the share of "
         f"molecules that include the site (of a retained intron: that are spliced) or are of the isoform. "
         f"{_top(len(best), most, file)}"
     )
-    yield Panel(title, caption, Table([*headers, "PSI in A", "PSI in B", "q-value"], rows, 5), wide=True)
+    caption += " Cells are the unit of these tests, so they speak of this sample alone." * (not of_conditions)
+    yield Panel(title, caption, Table(headers, rows, 5), wide=True)
 
 
 def switch_panels(path: Path) -> Iterator[Panel]:
@@ -175,7 +177,7 @@ def switch_panels(path: Path) -> Iterator[Panel]:
     )
     if "sampling" in best["test"]:
         caption += " The test 'sampling' has no replicates: it says that two samples differ, not that conditions do."
-    headers = ["Gene", "Isoform", "A", "B", "Test", "Share in A", "Share in B", "q-value"]
+    headers = ["Gene", "Isoform", "Condition 1", "Condition 2", "Test", "Share 1", "Share 2", "q-value"]
     yield Panel("Isoform switches", caption, Table(headers, rows, 5), wide=True)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from isoweave.report.samples import ALIGNED, Sample
-from isoweave.report.words import FATES, percent, plural, whole
+from isoweave.report.words import fate_labels, percent, plural, whole
 
 _ENOUGH = 100  # cDNAs, molecules or fragments, to judge a share by
 _LEAST_COUNTED = 0.3
 _LEAST_MAPPED = 0.5
 _LEAST_SATURATION = 0.2
 _MOST_PRE_MRNA = 0.5
-_LEAST_COVERED = 0.4
+_LEAST_COVERED = 0.3  # in good public libraries, the median molecule of a 1-2 kb isoform covers about half
 _JUDGED_ISOFORMS = 500, 1000  # sizes, up to 2 kb. Few molecules span longer ones, even in a good library.
 _TRIED = *ALIGNED, "unaligned", "aligner_failed"
 _NO_BARCODE = "barcode_unknown", "barcode_ambiguous"
@@ -102,7 +102,7 @@ _LOSSES = (
     _Loss(
         _NO_BARCODE,
         (*_TRIED, *_NO_BARCODE),
-        0.35,
+        0.4,
         Finding(
             "Barcodes not recognised",
             "{} of the cDNAs that should have a barcode could not be given one.",
@@ -190,7 +190,8 @@ def _yield(sample: Sample) -> Iterator[Finding]:
         )
     elif counted < _LEAST_COUNTED * total:
         losses = sorted((own for own in sample.fates.items() if own[0] != "counted"), key=lambda own: -own[1])
-        largest = (f"{FATES[name]} ({percent(count / total)})" for name, count in losses[:3] if count >= total / 20)
+        labels = fate_labels(sample.spatial)
+        largest = (f"{labels[name]} ({percent(count / total)})" for name, count in losses[:3] if count >= total / 20)
         yield Finding(
             "Few reads counted",
             f"Only {percent(counted / total)} of the cDNAs are in the counts.",
@@ -204,8 +205,10 @@ def _cells(sample: Sample) -> Iterator[Finding]:
         yield Finding(
             "The number of cells is a guess",
             f"No clear drop parts cells from empty droplets. {plural(sample.summary['cells'], 'barcode')} were kept.",
-            "There are too few reads, the reads were filtered to cells already, or the cells had broken.",
-            "Compare that number with the cells that you loaded. If you know their barcodes, give them with --cells.",
+            "There are too few reads, the reads were filtered to cells already, the cells had broken, or this is a "
+            "tissue without its positions.",
+            "Compare that number with the cells that you loaded. If you know their barcodes, give them with --cells; "
+            "for a tissue, give --positions.",
         )
     saturation = sample.saturation
     # Reads that came tagged may have been deduplicated too.

@@ -20,21 +20,21 @@ from isoweave.report.charts import (
     share_axis,
 )
 from isoweave.report.samples import Sample
-from isoweave.report.words import CATEGORIES, CELL_CALLING, CLASSES, FATES, percent, plural, whole
+from isoweave.report.words import CATEGORIES, CELL_CALLING, CLASSES, fate_labels, percent, plural, whole
 
 _SIZE_COLOURS = {0: "#e0a800", 500: "#4aa96c", 1000: "#1b9aaa", 2000: "#2f5fb3", 4000: "#5b2a86"}
 _LEAST_MOLECULES = 20  # for a curve
 
 
 def _fates(sample: Sample) -> Iterator[Panel]:
-    summary = sample.summary
+    summary, labels = sample.summary, fate_labels(sample.spatial)
     caption = f"All {plural(summary['reads'], 'read')}."
     several = summary["cdnas"] > summary["reads"]
-    caption += " One with several cDNAs has the fate of that which got furthest." * several
-    yield Panel("The fate of every read", caption, bars(summary["read_fates"], FATES))
+    caption += " A read with several cDNAs takes the best of their fates." * several
+    yield Panel("The fate of every read", caption, bars(summary["read_fates"], labels))
     if summary["cdnas"] > 1.1 * summary["reads"]:
         caption = f"The reads were cut into {plural(summary['cdnas'], 'cDNA')}."
-        yield Panel("The fate of every cDNA", caption, bars(summary["cdna_fates"], FATES))
+        yield Panel("The fate of every cDNA", caption, bars(summary["cdna_fates"], labels))
 
 
 def _knee(sample: Sample) -> Panel:
@@ -90,7 +90,8 @@ def _lengths(lengths: dict[str, Any]) -> Panel:
 
 def _size(own: dict[str, Any]) -> str:
     low, high = own["from_length"] / 1000, (own["to_length"] or 0) / 1000
-    return f"Over {low:g} kb" if not high else f"{low:g} to {high:g} kb" if low else f"Under {high:g} kb"
+    size = f"Over {low:g} kb" if not high else f"{low:g} to {high:g} kb" if low else f"Under {high:g} kb"
+    return size.replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _completeness(sizes: list[dict[str, Any]]) -> Iterator[Panel]:
@@ -102,8 +103,8 @@ def _completeness(sizes: list[dict[str, Any]]) -> Iterator[Panel]:
     yield Panel(
         "Completeness",
         "How much of its isoform a molecule covers, among up to about 8,000 taken at random. "
-        "Long isoforms are seldom covered whole, even in a good library.",
-        Table(["Isoform", "Molecules", "Median covered", "Cover 90% or more"], rows, 1),
+        "Nearly whole is 90% or more, which long isoforms seldom are, even in a good library.",
+        Table(["Isoform", "Molecules", "Median covered", "Nearly whole"], rows, 1),
     )
     places = [(i + 0.5) / len(sizes[0]["coverage"]) for i in range(len(sizes[0]["coverage"]))]
     x = Axis("Place in the isoform", [0, 0.5, 1], write=lambda place: ("5'", "middle", "3'")[round(2 * place)])

@@ -7,6 +7,7 @@ from typing import Any
 from isoweave.report.samples import MEASURES, SHARES, Sample
 from isoweave.report.words import CATEGORIES, CLASSES, FATES
 
+_PARENT = {"parent_id": "isoweave", "parent_name": "isoweave", "parent_description": "Isoforms from long RNA reads."}
 _BARS = {
     "read_fates": ("Fates of reads", "What became of each long read.", "Reads", FATES),
     "molecule_categories": ("Molecules", "What the aligned molecules are.", "Molecules", CATEGORIES),
@@ -29,7 +30,7 @@ def _statistics(samples: list[Sample]) -> dict[str, Any]:
 
 
 def _section(name: str, title: str, description: str, plot: str, data: dict[str, Any], **axes: Any) -> dict[str, Any]:
-    section = {"parent_id": "isoweave", "parent_name": "isoweave", "section_name": title, "description": description}
+    section = _PARENT | {"section_name": title, "description": description}
     config = {"id": f"isoweave_{name}_plot", "title": f"isoweave: {title}"} | axes
     return section | {"plot_type": plot, "pconfig": config, "data": data}
 

@@ -58,7 +58,7 @@ class Sample:
 # Each figure's title and meaning.
 MEASURES = {
     "reads": ("Long reads", "Long reads in the sample's files"),
-    "counted": ("Counted", "The share of the sample's cDNAs that is in the counts"),
+    "counted": ("cDNAs counted", "The share of the sample's cDNAs that is in the counts"),
     "molecules": ("Molecules", "The sum of the gene counts"),
     "cells": ("Cells", "Cells, or spots in the tissue"),
     "median_molecules_per_cell": ("Molecules per cell", "The median over cells or spots"),

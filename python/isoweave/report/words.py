@@ -2,7 +2,7 @@
 
 FATES = {
     "counted": "Counted",
-    "empty_droplet": "In an empty droplet, or outside the tissue",
+    "empty_droplet": "In an empty droplet",
     "antisense": "On the wrong strand of a gene",
     "intergenic": "Outside genes",
     "unaligned": "Not aligned to the genome",
@@ -41,11 +41,15 @@ CLASSES = {
     "fusion": "Two genes",
 }
 CELL_CALLING = {
-    "knee": "The cells are the barcodes above the drop.",
-    "given": "They were given, not chosen from this curve.",
+    "knee": "They are the barcodes above the drop.",
+    "given": "Their barcodes were given, not chosen from this curve.",
     "tagged": "All barcodes that came with the reads were kept.",
     "fallback": "No clear drop was found, so the cut is a guess.",
 }
+
+
+def fate_labels(spatial: bool) -> dict[str, str]:
+    return FATES | {"empty_droplet": "Outside the tissue"} if spatial else FATES
 
 
 def whole(value: float) -> str:
