@@ -43,7 +43,8 @@ def _content(path):
     if path.suffix == ".h5ad":
         data = anndata.read_h5ad(path)
         layers = [own for own in (data.X, *(data.layers[name] for name in data.layers if name)) if own is not None]
-        return data.obs.to_csv(), data.var.to_csv(), [layer.toarray().tolist() for layer in layers]
+        cells = data.obs.drop(columns="sample") if path.parent.name == "splicing" else data.obs
+        return cells.to_csv(), data.var.to_csv(), [layer.toarray().tolist() for layer in layers]
     if path.name == "summary.json":
         return summary_of(path.parent) | {"sample": ""}
     if path.name == "report.html":
