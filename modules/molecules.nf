@@ -1,95 +1,56 @@
-include { fileOption ; option } from './shell'
+include { forEach } from './shell'
+include { batches ; collected ; gathered } from './files'
 
 process COLLAPSE {
+    label 'batch'
+    label 'aligning'
+    ext meta: { meta }, calls: { items.size() }
+    tag "${meta.name}"
+
     input:
-    tuple val(meta), val(shard), path(routed, stageAs: 'routed/*'), path(library, stageAs: 'library')
-    path index, stageAs: 'index'
+    tuple val(meta), val(items), path(routed, stageAs: 'routed/*'), path(library, stageAs: 'library')
+    path index, stageAs: 'index/*'
     val bam
 
     output:
-    tuple val(meta), path('molecules/*'), path('chimeras/*'), emit: molecules
-    tuple val(meta), path('members/*'), emit: members
-    tuple val(meta), path('alignments/*'), emit: alignments, optional: true
+    tuple val(meta), path('molecules/*', arity: '1..*'), path('chimeras/*', arity: '1..*'), emit: molecules
+    tuple val(meta), path('members/*', arity: '1..*'), emit: members
+    tuple val(meta), path('alignments/*', arity: '0..*'), emit: alignments
     path 'evidence/*', emit: evidence
 
     script:
     """
-    isoweave stage collapse --routed routed --shard ${shard} --index index --library library --bam ${bam} --out .
+    isoweave stage collapse --routed routed --index index --library library --bam ${bam} --out . ${forEach('shard', items, task.cpus)}
     """
 }
 
-process DISCOVER {
-    input:
-    tuple val(block), val(blocks)
-    path evidence, stageAs: 'evidence/?/*'
-    path index, stageAs: 'index'
-    val tolerance
-    val discover
+workflow MOLECULES {
+    take:
+    plan_ch
+    index_ch
+    samples_ch
+    shards_ch
+    routed_ch
 
-    output:
-    path 'discoveries/*'
+    main:
+    batches_ch = shards_ch.flatMap { meta, shards -> batches(0..<shards).collect { own -> [meta, own] } }
+    COLLAPSE(batches_ch.combine(routed_ch.join(samples_ch.map { row -> row.take(2) }), by: 0), index_ch, plan_ch.map { plan -> plan.bam })
 
-    script:
-    """
-    isoweave stage discover --evidence evidence --block ${block} --blocks ${blocks} --index index \\
-        --junction-tolerance ${tolerance} ${discover ? '--new' : '--no-new'} --out discoveries
-    """
-}
+    // The stages that gather all samples are scattered by block of the genome.
+    blocks_ch = shards_ch.map { row -> row[1] }.toList().map { counts -> counts.sum(0) }.combine(plan_ch).flatMap { shards, plan ->
+        def blocks = 1 + shards.intdiv(plan.shards_per_block)
+        batches(0..<blocks).collect { own -> [plan.meta, own, blocks] }
+    }
 
-process CATALOGUE {
-    input:
-    path discoveries, stageAs: 'discoveries/*'
-    path assembled, stageAs: 'assembled/*'
-    val blocks
-    path chimeras, stageAs: 'chimeras/?/*'
-    path wanted, stageAs: 'wanted/*'
-    path index, stageAs: 'index'
-    val discover
+    molecules_ch = COLLAPSE.out.molecules
+    members_ch = gathered(COLLAPSE.out.members)
+    alignments_ch = gathered(COLLAPSE.out.alignments)
+    evidence_ch = collected(COLLAPSE.out.evidence)
 
-    output:
-    path 'catalogue'
-
-    script:
-    """
-    isoweave stage catalogue --assembled assembled --discoveries discoveries --blocks ${blocks} --chimeras chimeras --index index \\
-        ${fileOption('wanted', wanted)} ${discover ? '--new' : '--no-new'} --out catalogue
-    """
-}
-
-process MATCH {
-    input:
-    tuple val(meta), path(molecules), path(chimeras, stageAs: 'chimeras/*'), path(droplets)
-    path catalogue
-    path index, stageAs: 'index'
-    val tolerance
-
-    output:
-    tuple val(meta), path('places/*'), emit: places
-    tuple val(meta), path('options/*'), emit: options
-
-    script:
-    """
-    isoweave stage match --molecules ${molecules} --chimeras ${chimeras} --catalogue catalogue --index index \\
-        --droplets ${droplets} --junction-tolerance ${tolerance} --out .
-    """
-}
-
-process QUANTIFY {
-    tag "${meta.name}"
-
-    input:
-    tuple val(meta), path(places, stageAs: 'places/*'), path(options, stageAs: 'options/*'), path(library, stageAs: 'library'), path(droplets), path(fragments, stageAs: 'short/*')
-    path catalogue
-    val weights
-    path model, stageAs: 'hybrid-weights/*'
-
-    output:
-    tuple val(meta), path('counted')
-
-    script:
-    """
-    isoweave stage quantify --places places --options options --catalogue catalogue --droplets ${droplets} \\
-        --library library ${fileOption('short', fragments)} ${option('hybrid-weights', weights)} \\
-        ${fileOption('hybrid-weights', model)} --out counted
-    """
+    emit:
+    molecules_ch // [meta, molecules, chimeras], for each batch of shards
+    members_ch
+    alignments_ch
+    evidence_ch
+    blocks_ch // [meta, some blocks, the number of all]
 }

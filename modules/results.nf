@@ -1,145 +1,140 @@
-include { option } from './shell'
+include { forEach ; packed ; unpacked ; written } from './shell'
+include { collected ; manifestOf ; withoutAligner } from './files'
 
-// Each task writes under `results/` the paths that its files are to have in the output folder. Files are
-// published one by one where two tasks write to one folder.
-
-process ABUNDANCES {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name.startsWith('results/') ? name - 'results/' : null }
+process PRESENCE {
+    label 'batch'
+    ext meta: { meta }, calls: { items.size() }
 
     input:
-    tuple val(meta), path(reads, stageAs: 'pooled')
+    tuple val(meta), val(items), val(blocks), val(conditions)
+    path pooled, stageAs: 'pooled/sample?'
     path catalogue
 
     output:
-    tuple val(meta), path('results/**', type: 'file'), emit: files
-    path 'copy', emit: folder
+    path 'present/*'
 
     script:
     """
-    isoweave stage abundances --reads pooled --catalogue catalogue ${option('sample', meta.name)} \\
-        ${option('out', "results/${meta.name}")}
-    cp -R results copy
+    ${written('design.json', conditions)}
+    isoweave stage presence --pooled pooled --catalogue catalogue --design design.json --blocks ${blocks} --out present \\
+        ${forEach('block', items, task.cpus)}
     """
 }
 
-process MATRICES {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> "${meta.name}/${name - 'sample/'}" }
+process ASSEMBLY {
+    label 'gather'
+    ext meta: { meta }
 
     input:
-    tuple val(meta), path(counted), path(library, stageAs: 'library'), path(droplets)
+    tuple val(meta), val(conditions)
+    path assembled, stageAs: 'assembled/*'
+    path present, stageAs: 'present/*'
     path catalogue
+    path manifest, stageAs: 'index/*'
 
     output:
-    tuple val(meta), path('sample/**', type: 'file', arity: '0..*'), emit: files
-    tuple val(meta), path('sample/genes.h5ad'), path('sample/isoforms.h5ad'), emit: cells, optional: true
+    path 'results/**', emit: files
+    path 'tables.tar', emit: tables
 
     script:
     """
-    isoweave stage matrices --counted counted --catalogue catalogue --library library --droplets ${droplets} --out sample
-    """
-}
-
-process BAM_PIECE {
-    input:
-    tuple val(meta), val(piece), val(pieces), path(alignments, stageAs: 'alignments/*'), path(places, stageAs: 'places/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
-    path catalogue
-    path index, stageAs: 'index'
-    val bam
-
-    output:
-    tuple val(meta), path('pieces/*.bam')
-
-    script:
-    """
-    isoweave stage bam-piece --alignments alignments --places places --counted counted --catalogue catalogue \\
-        --index index --library library --droplets ${droplets} --bam ${bam} --piece ${piece} --pieces ${pieces} --out pieces
-    """
-}
-
-process BAM {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
-
-    input:
-    tuple val(meta), path(pieces, stageAs: 'pieces/*'), path(counted)
-    val bam
-
-    output:
-    tuple val(meta), path('results/*/*')
-
-    script:
-    """
-    isoweave stage bam --pieces pieces --counted counted --bam ${bam} ${option('out', "results/${meta.name}")}
-    """
-}
-
-process FUSIONS {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name.startsWith('results/') ? name - 'results/' : null }
-
-    input:
-    tuple val(meta), path(chimeras, stageAs: 'chimeras/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
-    path catalogue
-    path index, stageAs: 'index'
-
-    output:
-    tuple val(meta), path('results/**', type: 'file'), emit: files
-    path 'copy', emit: folder
-
-    script:
-    """
-    isoweave stage fusions --chimeras chimeras --counted counted --catalogue catalogue --index index \\
-        --library library --droplets ${droplets} ${option('out', "results/${meta.name}")}
-    cp -R results copy
-    """
-}
-
-process SUMMARY {
-    publishDir params.outdir, mode: 'copy', saveAs: { name -> name - 'results/' }
-
-    input:
-    tuple val(meta), path(ledgers, stageAs: 'ledgers/*'), path(members, stageAs: 'members/*'), path(counted), path(library, stageAs: 'library'), path(droplets)
-    path catalogue
-    path index, stageAs: 'index'
-
-    output:
-    path 'results/*/*'
-
-    script:
-    """
-    isoweave stage summary --ledgers ledgers --members members --counted counted --catalogue catalogue \\
-        --index index --library library --droplets ${droplets} ${option('out', "results/${meta.name}")}
-    """
-}
-
-process COMBINE {
-    publishDir params.outdir, mode: 'copy'
-
-    input:
-    path samples, stageAs: 'samples/?/*'
-    path design
-
-    output:
-    path 'combined/*'
-
-    script:
-    """
-    mkdir all
-    cp -RL samples/*/*/* all
-    isoweave stage combine --samples all --design ${design} --out combined
+    ${written('design.json', conditions)}
+    isoweave stage assembly --assembled assembled --present present --catalogue catalogue --index index \\
+        --design design.json --out results/assembly
+    ${packed('tables', ['isoforms.tsv'])}
     """
 }
 
 process TRANSCRIPTS {
-    publishDir params.outdir, mode: 'copy'
+    label 'gather'
+    ext meta: { meta }
 
     input:
+    val meta
     path catalogue
-    path index, stageAs: 'index'
+    path index, stageAs: 'index/*'
 
     output:
-    path '{catalogue.gtf,catalogue.tsv,transcripts.fa,proteins.fa}'
+    path 'results/**', emit: files
+    path 'tables.tar', emit: tables
 
     script:
     """
-    isoweave stage transcripts --catalogue catalogue --index index --out .
+    isoweave stage transcripts --catalogue catalogue --index index --out results
+    ${packed('tables', ['catalogue.tsv'])}
     """
+}
+
+process COMBINE {
+    label 'gather'
+    ext meta: { meta }
+
+    input:
+    tuple val(meta), val(design)
+    path tables, stageAs: 'archives/?.tar'
+
+    output:
+    path 'results/**', emit: files
+    path 'tables.tar', emit: tables
+
+    script:
+    """
+    ${written('design.json', design)}
+    ${unpacked()}
+    isoweave stage combine --samples finished --design design.json --out results/combined
+    ${packed('tables', ['fusions.tsv', 'switches.tsv'])}
+    """
+}
+
+// The summaries mark finished samples, so this last task publishes them.
+process REPORT {
+    label 'gather'
+    ext meta: { meta }
+
+    input:
+    tuple val(meta), val(design), val(settings)
+    path tables, stageAs: 'archives/?.tar'
+    val done
+
+    output:
+    path 'results/**', emit: files
+    path 'finished/*/summary.json', emit: summaries
+
+    script:
+    """
+    ${written('design.json', design)}
+    ${written('settings.json', settings)}
+    ${unpacked()}
+    isoweave stage report --results finished --design design.json --settings settings.json --out results
+    """
+}
+
+workflow RESULTS {
+    take:
+    plan_ch
+    index_ch
+    catalogue_ch
+    assembled_ch
+    blocks_ch
+    counted_ch
+    tables_ch // which COMBINE reads
+    others_ch // which only REPORT reads
+    done_ch
+
+    main:
+    judged_ch = blocks_ch.combine(plan_ch).flatMap { meta, own, blocks, plan -> plan.no_discover ? [] : [[meta, own, blocks, plan.conditions]] }
+    PRESENCE(judged_ch, counted_ch.map { row -> row[1].resolve('pooled') }.collect(sort: true), catalogue_ch)
+    conditions_ch = plan_ch.flatMap { plan -> plan.no_discover ? [] : [[plan.meta, plan.conditions]] }
+    ASSEMBLY(conditions_ch, assembled_ch, collected(PRESENCE.out), catalogue_ch, manifestOf(index_ch))
+    TRANSCRIPTS(plan_ch.map { plan -> plan.meta }, catalogue_ch, withoutAligner(index_ch))
+
+    all_ch = collected(tables_ch).map { tables -> tables ?: error('No sample has anything to count. The tasks that ended with status 65 say why in their .command.err.') }
+    COMBINE(plan_ch.map { plan -> [plan.meta, plan.design] }, all_ch)
+    archives_ch = collected(tables_ch.mix(others_ch, ASSEMBLY.out.tables, TRANSCRIPTS.out.tables, COMBINE.out.tables))
+    REPORT(plan_ch.map { plan -> [plan.meta, plan.design, plan.record] }, archives_ch, done_ch)
+
+    report_ch = REPORT.out.files
+
+    emit:
+    report_ch
 }

@@ -117,19 +117,21 @@ def test_without_tags_or_a_genome_strands_are_unknown_and_threads_change_nothing
 @pytest.mark.parametrize("annotated", [True, False])
 def test_raw_reads_give_new_isoforms_that_join_the_catalogue_and_are_counted(reference, tmp_path, annotated):
     (drawn, fasta, gtf), rng = reference, random.Random(3)
-    pairs = [
-        ["".join(drawn.contigs["chr1"][at] for at in mate) for mate in own[:2]]
-        for own in fragments(PRESENT["x"], rng, 500)
-    ]
-    write_reads(tmp_path / "1.fq", [left for left, _ in pairs])
-    write_reads(tmp_path / "2.fq", [flipped(right) for _, right in pairs])
-    reads = "--short-1", tmp_path / "1.fq", "--short-2", tmp_path / "2.fq"
-    isoweave("run", *reads, "--fasta", fasta, *("--gtf", gtf) * annotated, "--outdir", tmp_path)
+    for name in "rst":
+        pairs = [
+            ["".join(drawn.contigs["chr1"][at] for at in mate) for mate in own[:2]]
+            for own in fragments(PRESENT["x"], rng, 500)
+        ]
+        write_reads(tmp_path / f"{name}1.fq", [left for left, _ in pairs])
+        write_reads(tmp_path / f"{name}2.fq", [flipped(right) for _, right in pairs])
+    (sheet := tmp_path / "sheet.csv").write_text("sample,short_1,short_2\nr,r1.fq,r2.fq\ns,s1.fq,s2.fq\nt,t1.fq,t2.fq")
+    isoweave("run", "--input", sheet, "--fasta", fasta, *("--gtf", gtf) * annotated, "--outdir", tmp_path)
     found = chains_in(tmp_path / "assembly" / "all.gtf")
     assert sorted(found.values()) == true_chains(PRESENT["x"])
     assert ("a.1" in found) == annotated
+    assert read_exons(tmp_path / "assembly" / "all.gtf")["end"].max() > 15_300  # which only second mates reach
     assert chains_in(tmp_path / "catalogue.gtf") == found
-    assert table_of(tmp_path / "sample" / "abundance.tsv")["tpm"].to_list() == pytest.approx([200_000] * 5, rel=0.4)
+    assert table_of(tmp_path / "r" / "abundance.tsv")["tpm"].to_list() == pytest.approx([200_000] * 5, rel=0.4)
 
 
 def test_long_reads_alone_give_the_isoforms_that_they_are_of(demo):

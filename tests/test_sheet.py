@@ -4,6 +4,7 @@ import pytest
 
 from isoweave.design import Design
 from isoweave.errors import InputError
+from isoweave.run.disk import Disk
 from isoweave.run.settings import Lane, Sample
 from isoweave.run.sheet import list_samples
 
@@ -17,7 +18,7 @@ CLEAN = "sample,reads,kit,cells\n007,a 1.fq,10x-3p-v3,\nMüller,b.fq,,\n007,/abs
 
 def samples_in(tmp_path, text, encoding="utf-8", kit=None, cells=None):
     (tmp_path / "s.csv").write_text(text, encoding, newline="")
-    return list_samples(tmp_path / "s.csv", {}, BASE, kit=kit, cells=cells)
+    return list_samples(tmp_path / "s.csv", {}, BASE, Disk(), kit=kit, cells=cells)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def reads_in(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    return [str(path.relative_to(folder)) for path in list_samples(None, {"reads": [folder]}, Path())[0].reads]
+    return [str(path.relative_to(folder)) for path in list_samples(None, {"reads": [folder]}, Path(), Disk())[0].reads]
 
 
 def test_a_minknow_folder_gives_its_passed_reads_once(tmp_path):

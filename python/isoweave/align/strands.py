@@ -73,8 +73,10 @@ def _backwards(index: Index, calls: np.ndarray) -> bool:
     return False
 
 
-def orient(cdnas: pa.Table, index: Index) -> pa.Table:
-    """Turn each cDNA that is not `oriented` to the strand with more hits in one gene, and say which were `flipped`."""
+def orient(cdnas: pa.Table, index: Index, outside: bool = True) -> pa.Table:
+    """Turn each cDNA that is not `oriented` to the strand with more hits in one gene, and say which were `flipped`.
+
+    Those `outside` the annotation may need the last tier of the aligner."""
     rows, flipped = np.flatnonzero(~column(cdnas, "oriented")), np.zeros(len(cdnas), bool)
     if not len(rows):
         return with_columns(cdnas, flipped=flipped)
@@ -82,7 +84,7 @@ def orient(cdnas: pa.Table, index: Index) -> pa.Table:
     strands = given, Ragged.from_arrow(_flipped(given, np.arange(len(rows))).to_binary())
     forward, backward = (best_loci(strand, index.seeds, index.models.loci)[1] for strand in strands)
     flipped[rows] = backward > forward
-    for row in np.flatnonzero(np.maximum(forward, backward) < _FEWEST_HITS):
+    for row in np.flatnonzero(np.maximum(forward, backward) < _FEWEST_HITS * outside):
         flipped[rows[row]] = _backwards(index, given.row(row))
     calls = _flipped(Ragged.from_arrow(cdnas["calls"]), np.flatnonzero(flipped))
     return with_columns(cdnas, flipped=flipped, calls=calls.to_binary())

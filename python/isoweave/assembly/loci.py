@@ -20,6 +20,7 @@ _CANDIDATES = 30  # in a round, for each isoform that there is room for
 _NEAR = 4.0  # log odds by which a candidate may miss being chosen, and stay
 _MEASURED = 0.3  # the confidence from which on an isoform gets abundances
 _DOUBT, _SURE_READS = 0.6, 5  # of a path with no reads to spare; and the reads for which that falls by e
+_SEEN = 0.5  # the least confidence of a long read's chain: short reads can hardly show that a rare isoform is absent
 _SHORTEST = 250  # bases. Shorter paths are mostly parts.
 
 
@@ -90,4 +91,9 @@ def assemble_locus(locus: Locus, protocol: Protocol, depths: np.ndarray, guides:
     if len(likely):
         abundances[likely] = features.abundances(chosen.take(likely))
     facts = chosen.strands.tolist(), confidence.tolist(), found.converged[rows].tolist(), is_guided.tolist(), abundances
-    return list(map(Assembled, map(paths.exons, chosen.matrix), *facts))
+    isoforms = dict(zip(chosen.chains.tolist(), map(Assembled, map(paths.exons, chosen.matrix), *facts), strict=True))
+    seen = paths.describe([paths.of_exons(np.array(guide.exons)) for guide in guides if guide.molecules])
+    for chain, row, strand in zip(seen.chains.tolist(), seen.matrix, seen.strands.tolist(), strict=True):
+        own = isoforms.get(chain) or Assembled(paths.exons(row), strand, 0, True, True, np.zeros(len(depths)))
+        isoforms[chain] = own._replace(confidence=max(own.confidence, _SEEN))
+    return list(isoforms.values())

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from isoweave.cli.options import FASTA, GTF, Index, Outdir, Threads
-from isoweave.run.settings import available_cores
+from isoweave.run.disk import Disk
+from isoweave.run.options import available_cores
 
 
 def assemble(
@@ -22,7 +23,7 @@ def assemble(
     from isoweave.run.local import run_assembly
     from isoweave.run.sheet import list_samples
 
-    samples, reference = list_samples(sheet, {}, sheet.parent), {"index": index, "fasta": fasta, "gtf": gtf}
+    samples, reference = list_samples(sheet, {}, sheet.parent, Disk()), {"index": index, "fasta": fasta, "gtf": gtf}
     with show_progress() as (progress, say):
         run_assembly(samples, reference, outdir, threads or available_cores(), progress, say)
     typer.echo(f"Results: {outdir / 'assembly'}")

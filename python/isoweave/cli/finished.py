@@ -8,7 +8,8 @@ import typer
 from isoweave.cli.options import Contrasts, Outdir, Threads
 from isoweave.defaults import Basis
 from isoweave.errors import InputError
-from isoweave.run.settings import available_cores, require_files
+from isoweave.run.disk import require_files
+from isoweave.run.options import available_cores, split_contrasts
 
 Results = Annotated[Path, typer.Option(help="The --outdir of a finished run.", show_default=False)]
 Groups = Annotated[
@@ -31,8 +32,7 @@ def splicing(
 ) -> None:
     """Redo a run's splicing tests, with other groups of cells or other contrasts."""
     from isoweave.results.finished import redo_tests
-    from isoweave.run.sheet import split_contrasts
-    from isoweave.run.workspace import publish, workspace
+    from isoweave.run.workspace import clear_tests, publish, workspace
 
     require_files(groups)
     if groups and cluster_on:
@@ -45,6 +45,7 @@ def splicing(
         found = redo_tests(
             results, groups, cluster_on, split_contrasts(contrast), threads or available_cores(), scratch / "results"
         )
+        clear_tests(outdir)
         publish(scratch / "results", outdir)
     for path, genes in found.items():
         typer.echo(f"{outdir / path}: {genes:,} genes differ")

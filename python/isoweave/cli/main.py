@@ -14,31 +14,21 @@ from isoweave.cli.assembly import assemble
 from isoweave.cli.finished import plot, splicing
 from isoweave.cli.options import (
     FASTA,
-    READS,
     Annotation,
     BarcodeList,
     Cells,
-    Contrasts,
-    Index,
     Kit,
     Outdir,
     Positions,
     Threads,
+    run_signature,
+    with_signature,
 )
 from isoweave.cli.simulation import simulate, train_weights
-from isoweave.defaults import EQUAL, READ_LENGTH, Basis
+from isoweave.defaults import READ_LENGTH
 from isoweave.errors import InputError
-from isoweave.run.settings import (
-    CHUNK_MB,
-    JUNCTION_TOLERANCE,
-    WIDEST_TOLERANCE,
-    Bam,
-    Export,
-    Sample,
-    Settings,
-    available_cores,
-    require_files,
-)
+from isoweave.run.disk import Disk, require_files
+from isoweave.run.options import Export, Options, available_cores
 from isoweave.run.stages import run_stage, use_one_thread
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -73,63 +63,31 @@ def _report(folders: list[Path]) -> None:
         typer.echo(f"Note: {missing:,} transcripts lie on sequences that the genome lacks, and count 0.", err=True)
 
 
-def _run_and_report(settings: Settings) -> None:
+def _run_and_report(options: Options) -> None:
     from isoweave.cli.progress import show_progress
     from isoweave.run.local import run_pipeline
+    from isoweave.run.sheet import settle
 
+    settings = settle(options, Disk())
     with show_progress() as (progress, say):
         folders = run_pipeline(settings, progress, say)
     _report(folders)
+    typer.echo(f"Report: {options.outdir / 'report.html'}")
 
 
-@app.command()
-def run(
-    outdir: Outdir,
-    sheet: Annotated[Path | None, typer.Option("--input", help="A sample sheet.")] = None,
-    reads: Annotated[list[Path] | None, typer.Option(help=READS)] = None,
-    fasta: Annotated[Path | None, typer.Option(help=FASTA)] = None,
-    gtf: Annotation = None,
-    index: Index = None,
-    short_1: Annotated[
-        list[Path] | None, typer.Option(help="Its short reads or first mates. Repeat it for each lane.")
-    ] = None,
-    short_2: Annotated[list[Path] | None, typer.Option(help="Their second mates.")] = None,
-    short_bam: Annotated[list[Path] | None, typer.Option(help="Its short reads, as BAM.")] = None,
-    kit: Kit = None,
-    barcode_list: BarcodeList = None,
-    cells: Cells = None,
-    positions: Positions = None,
-    groups: Annotated[Path | None, typer.Option(help="Barcodes and their groups, such as cell types.")] = None,
-    bam: Annotated[Bam, typer.Option(help="What aligned.bam has a record for.")] = Bam.MOLECULES,
-    discover: Annotated[bool, typer.Option(help="Look for new isoforms and fusions.")] = True,
-    known_fusions: Annotated[Path | None, typer.Option(help="Pairs of genes to report, found or not.")] = None,
-    junction_tolerance: Annotated[
-        int, typer.Option(min=0, max=WIDEST_TOLERANCE, help="Bases by which a misread splice site is put right.")
-    ] = JUNCTION_TOLERANCE,
-    hybrid_weights: Annotated[
-        str, typer.Option(help="Of long and short reads: equal, learned, or a model's file.")
-    ] = EQUAL,
-    contrast: Contrasts = None,
-    cluster_on: Annotated[Basis, typer.Option(help="The counts on which cells are clustered.")] = Basis.GENES,
-    threads: Threads = None,
-    chunk_mb: Annotated[float, typer.Option(min=0.01, max=2000, help="FASTQ text in one task.")] = CHUNK_MB,
-    shards: Annotated[int, typer.Option(min=0, max=4096, help="Groups of cells; 0 follows the data.")] = 0,
-) -> None:
-    """Find and count genes, isoforms and fusions, per cell or in bulk, from raw long reads."""
-    from isoweave.run.sheet import list_samples, split_contrasts
+def run(**options: Any) -> None:
+    """Find and count genes, isoforms and fusions, per cell or in bulk, from raw long reads.
 
-    tables = {"barcode_list": barcode_list, "cells": cells, "positions": positions, "groups": groups}
-    files = {"reads": reads, "short_1": short_1, "short_2": short_2, "short_bam": short_bam}
-    samples = list_samples(sheet, files, sheet.parent if sheet else Path(), kit=kit, **tables)
-    work: dict[str, Any] = {"threads": threads or available_cores(), "chunk_mb": chunk_mb, "shards": shards}
-    work |= {"discover": discover, "known_fusions": known_fusions, "junction_tolerance": junction_tolerance}
-    work |= {"hybrid_weights": hybrid_weights, "contrasts": split_contrasts(contrast), "cluster_on": cluster_on}
-    _run_and_report(Settings(samples=samples, outdir=outdir, fasta=fasta, gtf=gtf, index=index, bam=bam, **work))
+    Repeat an option of reads to give more of the sample's files."""
+    _run_and_report(Options(**options))
+
+
+app.command()(with_signature(run, run_signature()))
 
 
 @app.command()
 def demux(
-    reads: Annotated[list[Path], typer.Option(help=READS)],
+    reads: Annotated[list[Path], typer.Option(help="FASTQ, FASTA or BAM, or a folder of them. Repeat it for more.")],
     outdir: Outdir,
     kit: Kit = None,
     barcode_list: BarcodeList = None,
@@ -144,7 +102,7 @@ def demux(
     from isoweave.run.sheet import list_samples
 
     (sample,) = list_samples(
-        None, {"reads": reads}, Path(), kit=kit, barcode_list=barcode_list, cells=cells, positions=positions
+        None, {"reads": reads}, Path(), Disk(), kit=kit, barcode_list=barcode_list, cells=cells, positions=positions
     )
     with show_progress() as (progress, say):
         folders = run_demux(sample, outdir, form, threads or available_cores(), progress, say)
@@ -196,9 +154,8 @@ def demo(outdir: Outdir, threads: Threads = None) -> None:
     library, results = outdir / "library", outdir / "results"
     typer.echo("Simulating a library. The first run after an install also compiles, for a minute or two.", err=True)
     simulate_library(library, Recipe())
-    samples = (Sample(name="sample", reads=(library / "reads.fastq.gz",)),)
     reference: dict[str, Any] = {"fasta": library / "genome.fa", "gtf": library / "genes.gtf"}
-    _run_and_report(Settings(samples=samples, outdir=results, threads=threads or available_cores(), **reference))
+    _run_and_report(Options(reads=[library / "reads.fastq.gz"], outdir=results, threads=threads, **reference))
     typer.echo("Against the truth:")
     for name, value in score_sample(library, results / "sample").items():
         typer.echo(f"  {name.replace('_', ' '):<26}{value:.4f}")
@@ -207,10 +164,10 @@ def demo(outdir: Outdir, threads: Threads = None) -> None:
 @app.command(
     hidden=True, add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
 )
-def stage(context: typer.Context, name: str) -> None:
+def stage(context: typer.Context, name: str, workers: int = 1) -> None:
     from isoweave.cli.stage import call_stage
 
-    call_stage(name, context.args)
+    call_stage(name, context.args, workers)
 
 
 def main() -> None:

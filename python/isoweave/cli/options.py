@@ -1,26 +1,50 @@
-"""Options that several commands have."""
+"""The options of a run as Typer takes them, for `run` and for the commands that share some."""
 
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 import typer
 
-Outdir = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
-Threads = Annotated[int | None, typer.Option(min=1, help="Cores to use.", show_default="all")]
-Kit = Annotated[
-    str | None, typer.Option(help="Such as 10x-3p-v3, or a layout file.", show_default="found from the reads")
-]
-BarcodeList = Annotated[Path | None, typer.Option(help="Every barcode that the kit can have.")]
-Cells = Annotated[Path | None, typer.Option(help="The barcodes that are cells, if known.")]
-Positions = Annotated[Path | None, typer.Option(help="The barcodes of spots or beads, with their coordinates.")]
-Index = Annotated[Path | None, typer.Option(help="From 'isoweave index', in place of --fasta and --gtf.")]
-Contrasts = Annotated[
-    list[str] | None,
-    typer.Option(
-        help="Two conditions or two groups to compare, as A:B.",
-        show_default="every pair of conditions; each group against the rest",
-    ),
-]
-READS = "One sample's FASTQ, FASTA or BAM, or a folder of them. Repeat it for more."
-FASTA, GTF = "The genome, as FASTA, plain or compressed.", "Its annotation, as GTF or GFF3, plain or compressed."
-Annotation = Annotated[Path | None, typer.Option(help=GTF, show_default="built from the reads")]
+from isoweave.run.options import GROUPS, Options
+
+
+def option(name: str, panel: str | None = None) -> Any:
+    field = Options.model_fields[name]
+    extra: Any = field.json_schema_extra
+    low, high = (next((getattr(own, key) for own in field.metadata if hasattr(own, key)), None) for key in ("ge", "le"))
+    shown = extra.get("otherwise", field.default is not None and not field.is_required())
+    flag = "--" + name.replace("_", "-")
+    return typer.Option(flag, help=field.description, min=low, max=high, show_default=shown, rich_help_panel=panel)
+
+
+def run_signature() -> inspect.Signature:
+    parameters = []
+    for group in GROUPS:
+        for name, field in group.model_fields.items():
+            repeated = [get_args(own)[0] for own in get_args(field.annotation) if get_args(own)]
+            kind = repeated[0] | None if repeated else field.annotation
+            default = inspect.Parameter.empty if field.is_required() else field.default
+            annotation = Annotated[kind, option(name, group.__doc__)]  # type: ignore[valid-type]
+            parameters.append(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            )
+    return inspect.Signature(parameters)
+
+
+def with_signature(command: Any, signature: inspect.Signature) -> Any:
+    command.__signature__ = signature
+    command.__annotations__ = {name: own.annotation for name, own in signature.parameters.items()}
+    return command
+
+
+Outdir = Annotated[Path, option("outdir")]
+Threads = Annotated[int | None, option("threads")]
+Kit = Annotated[str | None, option("kit")]
+BarcodeList = Annotated[Path | None, option("barcode_list")]
+Cells = Annotated[Path | None, option("cells")]
+Positions = Annotated[Path | None, option("positions")]
+Index = Annotated[Path | None, option("index")]
+Contrasts = Annotated[list[str] | None, option("contrast")]
+Annotation = Annotated[Path | None, option("gtf")]
+FASTA, GTF = (Options.model_fields[name].description for name in ("fasta", "gtf"))

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from isoweave.cli.options import FASTA, GTF, Outdir, Threads
-from isoweave.run.settings import available_cores, require_files
+from isoweave.run.disk import require_files
+from isoweave.run.options import available_cores
 
 Genome = Annotated[Path | None, typer.Option(help=FASTA, show_default="a made-up genome")]
 Annotation = Annotated[Path | None, typer.Option(help=GTF)]

@@ -156,11 +156,21 @@ def inspect(
     return f"{sample}: {library.kit}, {library.platform}{segmented}{split}"
 
 
-def check_groups(libraries: list[Path], design: Path) -> None:
-    """That the samples have the groups which the contrasts name."""
+def check_libraries(libraries: list[Path], design: Path, hybrid: list[str] | None = None) -> None:
+    """That the samples which sample indexes gave rise to make sense, and that all have the groups which the contrasts
+    name. `hybrid` are the samples that have short reads too."""
+    plan, found = Design.model_validate_json(design.read_bytes()), list(map(read_library, libraries))
+    split = [own.sample for own in found if own.sample_index]
+    if {member.name for member in plan.members}.intersection(split):
+        raise InputError("A sample has the name that a part of another gets from its sample index. Rename it.")
+    for name in {plan.of(own).name for own in split}.intersection(hybrid or ()):
+        raise InputError(
+            f"Sample {name} has several sample indexes, so its short reads belong to none. "
+            "Split its long reads with 'isoweave demux' first."
+        )
     tables = filter(None, (read_given(folder, "groups") for folder in libraries))
     names = (name for table in tables for name in table["group"].unique().to_pylist())
-    Design.model_validate_json(design.read_bytes()).check_groups(names)
+    plan.check_groups(names)
 
 
 def read_library(folder: Path) -> Library:

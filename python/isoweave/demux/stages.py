@@ -86,8 +86,14 @@ def _find_droplets(tallies: list[Path], folder: Path) -> Droplets:
     return droplets
 
 
-def call_cells(tallies: Path, library: Path, shards: int, out: Path, shard_size: int = 40_000) -> int:
-    """List the droplets, say which are cells, and give each a shard. With `shards` 0, one has `shard_size` cDNAs."""
+def _count_shards(cdnas: int) -> int:
+    """Each chunk has a part for each shard, so shards grow with a large sample, or the parts would be mere handfuls."""
+    small, large = (-(-cdnas // size) for size in (40_000, 200_000))
+    return min(small, max(128, large), _MOST_SHARDS)
+
+
+def call_cells(tallies: Path, library: Path, shards: int, out: Path) -> int:
+    """List the droplets, say which are cells, and give each a shard. With `shards` 0, their number follows the data."""
     paths = files_in(tallies)
     sizes = [notes(read_table(path)) for path in paths]
     firsts = np.cumsum([0, *(size["cdnas"] for size in sizes)]).tolist()
@@ -96,7 +102,7 @@ def call_cells(tallies: Path, library: Path, shards: int, out: Path, shard_size:
             f"Sample {read_library(library).sample} has over 2.1 billion cDNAs, the limit. Use fewer reads."
         )
     droplets = _find_droplets(paths, library)
-    shards = shards or min(_MOST_SHARDS, -(-firsts[-1] // shard_size))
+    shards = shards or _count_shards(firsts[-1])
     before = np.cumsum(droplets.counts) - droplets.counts
     table = {"barcode": droplets.barcodes, "count": droplets.counts, "is_cell": droplets.is_cell}
     write_table(

@@ -32,7 +32,7 @@ def write_profile(path: Path, options: pa.Table, probe: pa.Table, index: Index) 
     """From the `options` of some molecules, with their `posterior`, and from the first reads."""
     certain = (column(options, "kind") == Kind.ISOFORM) & (column(options, "posterior") >= _CERTAIN)
     ends = np.column_stack([column(options, name)[certain] for name in ("length", "from_start", "to_end")])
-    placed = align_annotated(Ragged.from_arrow(orient(probe, index)["calls"]), index, ANYTHING)
+    placed = align_annotated(Ragged.from_arrow(orient(probe, index, outside=False)["calls"]), index, ANYTHING)
     cigars = Ragged.from_arrow(placed["cigar"])
     paired, inserted, deleted = (
         np.bincount(cigars.owners(), (cigars.flat() >> 4) * (cigars.flat() & 15 == kind), len(placed))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from isoweave.errors import reading
 from isoweave.run.pool import Pool, together
-from isoweave.run.settings import MOST_LANE_THREADS, Sample
+from isoweave.run.settings import Sample
+from isoweave.run.sizes import MOST_LANE_THREADS
 
 
 def list_unaligned(samples: Sequence[Sample], long_too: bool) -> list[Path]:

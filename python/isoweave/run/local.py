@@ -9,16 +9,12 @@ from isoweave.design import Design
 from isoweave.errors import InputError
 from isoweave.reference.manifest import MANIFEST, check_sources
 from isoweave.run.assembly import assemble_aligned, list_unaligned
+from isoweave.run.disk import require_files
+from isoweave.run.options import Bam, Export
 from isoweave.run.pipeline import DESIGN, Say, count_samples, find_cells
 from isoweave.run.pool import Pool, Progress, together
-from isoweave.run.settings import (
-    CHUNK_MB,
-    Bam,
-    Export,
-    Sample,
-    Settings,
-    require_files,
-)
+from isoweave.run.settings import Sample, Settings
+from isoweave.run.workers import start_workers
 from isoweave.run.workspace import clear_assembly, clear_combined, clear_multiqc, clear_results, publish, workspace
 
 Result = TypeVar("Result")
@@ -28,8 +24,8 @@ def _in_pool(
     work: Callable[[Pool], Coroutine[Any, Any, Result]], threads: int, progress: Progress, scratch: Path
 ) -> Result:
     async def main() -> Result:
-        with Pool(threads, progress, scratch / "finished") as pool:
-            return await work(pool)
+        with start_workers(threads) as executor:
+            return await work(Pool(executor, threads, progress, scratch / "finished"))
 
     return asyncio.run(main())
 
@@ -41,8 +37,8 @@ def run_pipeline(settings: Settings, progress: Progress, say: Say) -> list[Path]
     if settings.index:
         check_sources(settings.index, settings.fasta, settings.gtf)
         inputs.append(settings.index / MANIFEST)
-    with workspace(settings.outdir, settings.model_dump_json(exclude={"threads", "outdir"}), inputs) as scratch:
-        names = _in_pool(lambda pool: count_samples(settings, scratch, pool, say), settings.threads, progress, scratch)
+    with workspace(settings.outdir, repr(settings.record()), inputs) as scratch:
+        names = _in_pool(lambda pool: count_samples(settings, scratch, pool, say), settings.cores, progress, scratch)
         for name in {*names, *(sample.name for sample in settings.samples)}:
             if name not in names or (scratch / "results" / name / "summary.json").exists():  # not moved in already
                 clear_results(settings.outdir / name)
@@ -89,7 +85,7 @@ def run_demux(sample: Sample, outdir: Path, form: Export, threads: int, progress
     with workspace(outdir, sample.model_dump_json() + form, sample.files()) as scratch:
 
         async def work(pool: Pool) -> list[str]:
-            runs = await find_cells([sample], scratch, pool, say, CHUNK_MB, 1)
+            runs = await find_cells([sample], scratch, pool, say, None, 1)
             await together(run.export(form, scratch / "results" / (run.index_tag or "")) for run in runs)
             return [run.index_tag or "" for run in runs]
 

@@ -1,21 +1,19 @@
 """The pipeline on one machine. `main.nf` wires the same stages in the same way."""
 
 import asyncio
+import json
 import shutil
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from isoweave.design import Design
-from isoweave.errors import EmptySample, InputError
+from isoweave.errors import EmptySample
 from isoweave.run.assembly import assemble_loci, assembled_folder, digest_lanes
+from isoweave.run.disk import Disk
 from isoweave.run.pool import Pool, together
 from isoweave.run.samples import LongReads, model_short_reads
-from isoweave.run.settings import (
-    SHARDS_PER_BLOCK,
-    Sample,
-    Settings,
-)
+from isoweave.run.settings import Sample, Settings
+from isoweave.run.sizes import SHARDS_PER_BLOCK
 
 Say = Callable[[str], None]
 Item = TypeVar("Item")
@@ -45,7 +43,13 @@ async def _survivors(
 
 
 async def find_cells(
-    samples: Sequence[Sample], scratch: Path, pool: Pool, say: Say, chunk_mb: float, shards: int
+    samples: Sequence[Sample],
+    scratch: Path,
+    pool: Pool,
+    say: Say,
+    chunk_mb: float | None,
+    shards: int,
+    design: Path | None = None,
 ) -> list[LongReads]:
     folders = {sample: scratch / f"sample-{number}" for number, sample in enumerate(samples) if sample.reads}
     spare = len(folders) < len(samples)
@@ -57,15 +61,12 @@ async def find_cells(
 
     found = await _survivors(folders, inspect, say, spare)
     runs = [LongReads(sample, library, pool) for sample in found for library in sorted(folders[sample].glob("[0-9]*"))]
-    if len({run.name for run in runs}) < len(runs):
-        raise InputError("A sample has the name that a part of another gets from its sample index. Rename it.")
-    for run in runs:
-        if run.sample.lanes and run.name != run.sample.name:
-            raise InputError(
-                f"Sample {run.sample.name} has several sample indexes, so its short reads belong to none. "
-                "Split its long reads with 'isoweave demux' first."
-            )
-    return await _survivors(runs, lambda run: run.find_cells(chunk_mb, shards), say, spare)
+    if design:
+        hybrid = [sample.name for sample in samples if sample.reads and sample.lanes]
+        await pool.run("check-libraries", libraries=[run.library for run in runs], design=design, hybrid=hybrid)
+    return await _survivors(
+        runs, lambda run: run.find_cells(chunk_mb or run.sample.chunk_mb(Disk()), shards), say, spare
+    )
 
 
 def _link_folders(sources: Iterable[Path], folder: Path) -> Path:
@@ -82,7 +83,7 @@ def _blocks(runs: list[LongReads]) -> int:
 
 def _assembled(settings: Settings, scratch: Path) -> Path | None:
     wanted = settings.discover and any(own.lanes for own in settings.samples)
-    return assembled_folder(scratch, settings.threads) if wanted else None
+    return assembled_folder(scratch, settings.cores) if wanted else None
 
 
 async def _write_assembly(runs: list[LongReads], index: Path, settings: Settings, scratch: Path, pool: Pool) -> None:
@@ -121,7 +122,7 @@ async def _build_catalogue(runs: list[LongReads], index: Path, settings: Setting
     wanted = settings.known_fusions and scratch / _WANTED
     if assembled := _assembled(settings, scratch):
         inputs = {"digests": scratch / "digests", "index": index, "design": scratch / DESIGN, "evidence": evidence}
-        await assemble_loci(settings.threads, pool, discoveries=found, out=assembled, **inputs)
+        await assemble_loci(settings.cores, pool, discoveries=found, out=assembled, **inputs)
     inputs = {"discoveries": found, "chimeras": chimeras, "out": catalogue}
     await pool.run("catalogue", wanted=wanted, assembled=assembled, **inputs, **common)
     return catalogue
@@ -139,19 +140,18 @@ async def _test_splicing(
     inputs = {"shown": shown, "catalogue": catalogue, "index": index, "blocks": blocks, "out": tallies}
     clusters = pool.run("cluster", samples=folders, cluster_on=settings.cluster_on, out=results / "combined", **common)
     await together([clusters, *(pool.run("tally", block=block, **inputs) for block in range(blocks))])
-    threads = max(1, min(blocks, settings.threads) // len(runs))
+    threads = max(1, min(blocks, settings.cores) // len(runs))
     await together(
         pool.run("splicing", tallies=tallies, sample=own.name, threads=threads, out=own / "splicing", **common)
         for own in folders
     )
-    folders, threads = [own / "splicing" for own in folders], min(blocks, settings.threads)
+    folders, threads = [own / "splicing" for own in folders], min(blocks, settings.cores)
     await pool.run("conditions", samples=folders, threads=threads, out=results / "combined", **common)
 
 
 async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say) -> list[str]:
     index, results = settings.index or scratch / "index", scratch / "results"
-    design = Design.plan(settings.samples, settings.contrasts)
-    (scratch / DESIGN).write_text(design.model_dump_json())
+    (scratch / DESIGN).write_text(settings.design().model_dump_json())
 
     async def prepare_reference() -> None:
         await asyncio.sleep(0.01)  # lets the inspections, which fail fast, go first
@@ -159,7 +159,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
             await pool.run("check-weights", model=settings.weights_file)
         if not settings.index:
             await pool.run(
-                "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.threads // 2), out=index
+                "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.cores // 2), out=index
             )
         else:
             pool.prepare("collapse")
@@ -167,12 +167,13 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
             await pool.run("known-fusions", pairs=settings.known_fusions, index=index, out=scratch / _WANTED)
 
     runs, _ = await together(
-        [find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards), prepare_reference()]
+        [
+            find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards, scratch / DESIGN),
+            prepare_reference(),
+        ]
     )
-    if design.group_contrasts:
-        await pool.run("check-groups", libraries=[run.library for run in runs], design=scratch / DESIGN)
     digests = digest_lanes(
-        settings.samples if settings.discover else (), index, settings.threads, pool, scratch / "digests"
+        settings.samples if settings.discover else (), index, settings.cores, pool, scratch / "digests"
     )
     await together([*(run.collapse(index, settings.bam) for run in runs), digests])
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
@@ -181,7 +182,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         sample, short = own if isinstance(own, Sample) else own.sample, None
         if sample.lanes:
             work = scratch / f"short-{settings.samples.index(sample)}"
-            short = await model_short_reads(sample, work, index, catalogue, settings.threads, pool)
+            short = await model_short_reads(sample, work, index, catalogue, settings.cores, pool)
         if isinstance(own, Sample):
             await pool.run("abundances", reads=short, catalogue=catalogue, sample=own.name, out=results / own.name)
         else:
@@ -208,6 +209,6 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         await pool.run("transcripts", catalogue=catalogue, index=index, out=results)
 
     names, _ = await together([count_all(), write_catalogue()])
-    (record := scratch / "settings.json").write_text(settings.model_dump_json())
+    (record := scratch / "settings.json").write_text(json.dumps(settings.record()))
     await pool.run("report", results=results, design=scratch / DESIGN, settings=record, out=results)
     return names

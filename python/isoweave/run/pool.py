@@ -1,51 +1,24 @@
-"""Worker processes that run stages."""
+"""Stages as tasks that wait for cores, and that a resumed run skips."""
 
 import asyncio
-import gc
 import hashlib
 import json
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Coroutine, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from isoweave.run.stages import load_stage, run_stage, use_one_thread
+from isoweave.run.stages import load_stage, run_stage
 
 # Called with a stage's name, and the numbers of its tasks that were just added and just finished.
 Progress = Callable[[str, int, int], None]
 
 
-def _start_worker() -> None:
-    use_one_thread()
-    gc.set_threshold(200_000)  # or it walks the libraries' objects again and again while they load
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
-
-    def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-
-
 class Pool:
-    def __init__(self, workers: int, progress: Progress, finished: Path):
+    def __init__(self, executor: Executor, workers: int, progress: Progress, finished: Path):
         """`finished` is a folder with the result of each task that is done, so that a later run can skip it."""
-        self._finished, self._workers = finished, workers
-        self._others = set(multiprocessing.active_children())
-        self._executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+        self._executor, self._finished, self._workers = executor, finished, workers
         self._cores, self._turn, self._progress = asyncio.Semaphore(workers), asyncio.Lock(), progress
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for worker in set(multiprocessing.active_children()) - self._others:  # idle, unless a stage failed
-            worker.kill()
-        self._executor.shutdown(cancel_futures=True)
 
     def prepare(self, stage: str) -> None:
         """Have the idle workers start, and import a stage."""

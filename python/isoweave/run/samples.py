@@ -5,8 +5,10 @@ import json
 import shutil
 from pathlib import Path
 
+from isoweave.run.options import Bam, Export
 from isoweave.run.pool import Pool, together
-from isoweave.run.settings import MOST_BAM_PIECES, MOST_LANE_THREADS, Bam, Export, Sample, Settings
+from isoweave.run.settings import Sample, Settings
+from isoweave.run.sizes import MOST_BAM_PIECES, MOST_LANE_THREADS
 
 
 class LongReads:

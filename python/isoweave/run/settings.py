@@ -1,35 +1,19 @@
-"""What a user asks of a run. Both front ends check it here, before any work starts."""
+"""What a user asks of a run: its options and its samples."""
 
-import os
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from isoweave.defaults import EQUAL, LEARNED, Basis
+from isoweave.defaults import EQUAL, LEARNED
 from isoweave.demux.layout import is_layout_file
 from isoweave.design import Design
-from isoweave.errors import InputError
+from isoweave.run import sizes
+from isoweave.run.disk import Disk
+from isoweave.run.options import Options, available_cores
 
 TABLES = "barcode_list", "cells", "positions", "groups"  # the files of barcodes that a sample may have
-CHUNK_MB = 48.0
-JUNCTION_TOLERANCE, WIDEST_TOLERANCE = 9, 30  # bases; the first is IFDlong's
-SHARDS_PER_BLOCK = 16
-MOST_BAM_PIECES = 128
-MOST_LANE_THREADS = 6  # which one thread can feed with short reads
 DEFAULT_CONDITION = "all"
-
-
-class Bam(StrEnum):
-    MOLECULES = "molecules"
-    READS = "reads"
-    NONE = "none"
-
-
-class Export(StrEnum):
-    FASTQ = "fastq"
-    BAM = "bam"
 
 
 class Lane(BaseModel):
@@ -57,49 +41,40 @@ class Sample(BaseModel):
     groups: Path | None = None
     shared_groups: bool = False  # that file was given for all samples, so it has to say whose each barcode is
 
+    @property
+    def layout_file(self) -> Path | None:
+        return Path(self.kit) if is_layout_file(self.kit) else None
+
     def tables(self) -> dict[str, Path | None]:
         return {name: getattr(self, name) for name in TABLES}
 
     def files(self) -> list[Path]:
-        layout = Path(self.kit) if is_layout_file(self.kit) else None
         short = (path for lane in self.lanes for _, path in lane)
-        return [path for path in (*self.reads, *short, *self.tables().values(), layout) if path]
+        return [path for path in (*self.reads, *short, *self.tables().values(), self.layout_file) if path]
+
+    def chunk_mb(self, disk: Disk) -> float:
+        return sizes.chunk_mb(sum(map(disk.size, self.reads)))
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Settings(Options):
     samples: tuple[Sample, ...]
-    outdir: Path
-    fasta: Path | None = None
-    gtf: Path | None = None
-    index: Path | None = None
-    bam: Bam = Bam.MOLECULES
-    discover: bool = True
-    known_fusions: Path | None = None
-    junction_tolerance: Annotated[int, Field(ge=0, le=WIDEST_TOLERANCE)] = JUNCTION_TOLERANCE
-    hybrid_weights: str = EQUAL  # or LEARNED, or a file
-    contrasts: tuple[str, ...] = ()
-    cluster_on: Basis = Basis.GENES
     keep_pooled: bool = False  # each sample's problem, among its results: for training weights
-    threads: Annotated[int, Field(ge=1)] = Field(default_factory=available_cores)
-    chunk_mb: Annotated[float, Field(gt=0)] = CHUNK_MB
-    shards: Annotated[int, Field(ge=0)] = 0  # 0: as many as the data call for
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> Self:
-        if not self.index and not self.fasta:
-            raise InputError("Give the genome with --fasta and its annotation with --gtf, or an index with --index.")
-        if not self.discover and not (self.index or self.gtf):
-            raise InputError("--no-discover counts only annotated isoforms. Give an annotation with --gtf.")
-        Design.plan(self.samples, self.contrasts)
-        if not self.discover and self.known_fusions:
-            raise InputError("--no-discover does not look for fusions. Leave out either it or --known-fusions.")
+    def _has_a_design(self) -> Self:
+        self.design()
         return self
+
+    def design(self) -> Design:
+        return Design.plan(self.samples, self.contrast or ())
+
+    @property
+    def discover(self) -> bool:
+        return not self.no_discover
+
+    @property
+    def cores(self) -> int:
+        return self.threads or available_cores()
 
     @property
     def weights_file(self) -> Path | None:
@@ -109,11 +84,6 @@ class Settings(BaseModel):
         shared = [path for path in (self.fasta, self.gtf, self.known_fusions, self.weights_file) if path]
         return shared + [path for sample in self.samples for path in sample.files()]
 
-
-def require_files(*paths: Path | None) -> None:
-    """Pipes are refused too, since inputs are read more than once."""
-    for path in filter(None, paths):
-        if not path.is_file():
-            raise InputError(
-                f"{path} {'is not a plain file' if path.exists() else 'does not exist'}. Give the path of a file."
-            )
+    def record(self) -> dict[str, Any]:
+        """All on which the results depend."""
+        return self.model_dump(mode="json", exclude={"threads", "outdir", "keep_pooled"})

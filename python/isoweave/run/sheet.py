@@ -2,21 +2,33 @@
 
 import csv
 import difflib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from isoweave.demux.layout import AUTO, is_layout_file, parse_kit
-from isoweave.design import Design
 from isoweave.errors import InputError, reading
-from isoweave.run.folders import find_reads
-from isoweave.run.settings import TABLES, Lane, Sample
+from isoweave.run.disk import Disk, address, locate
+from isoweave.run.options import Library, Options
+from isoweave.run.settings import TABLES, Lane, Sample, Settings
+
+
+class Columns(Library):
+    sample: str = Field(description="Its name. Rows with one name are one sample.")
+    reads: Path | None = Field(None, description="Long reads: FASTQ, FASTA or BAM, or a folder of them.")
+    short_1: Path | None = Field(None, description="A lane of short reads, or their first mates.")
+    short_2: Path | None = Field(None, description="Their second mates.")
+    short_bam: Path | None = Field(None, description="Or short reads as BAM.")
+    condition: str | None = Field(None, description="Samples that share one are replicates.")
+    subject: str | None = Field(None, description="Pairs samples across conditions.")
+
 
 _SHORT = {"short_1": "first", "short_2": "second", "short_bam": "bam"}  # the fields of a lane
-_FACTS = "sample", "kit", "condition", "subject", *TABLES  # which all rows of a sample share
-_COLUMNS = "reads", *_SHORT, *_FACTS
+_COLUMNS, READ_COLUMNS = list(Columns.model_fields), ("reads", *_SHORT)
+_FACTS = [name for name in _COLUMNS if name not in READ_COLUMNS]  # which all rows of a sample share
 _RESERVED = re.compile(
     r"\..*|combined|assembly|catalogue\.(gtf|tsv)|(transcripts|proteins)\.fa|report\.html|run\.json|multiqc"
     r"|gene_(id|name)|transcript_id",
@@ -34,7 +46,7 @@ def _check_header(sheet: Path, header: list[str]) -> None:
         meant = difflib.get_close_matches(name, _COLUMNS, 1, 0.8)
         if meant and meant[0] not in header and name not in _COLUMNS:
             raise InputError(f"{sheet}, header: there is no column '{name}'. Rename it to '{meant[0]}', or remove it.")
-    for name, *others in ["sample"], ["reads", *_SHORT]:
+    for name, *others in ["sample"], READ_COLUMNS:
         if not {name, *others} & set(header):
             raise InputError(f"{sheet}, header: the column '{name}' is missing. Start with the line 'sample,reads'.")
 
@@ -71,7 +83,7 @@ def _read_rows(sheet: Path) -> list[Row]:
 def _check_row(where: str, values: dict[str, str]) -> None:
     if "sample" not in values:
         raise InputError(f"{where}: 'sample' is empty. Fill it in.")
-    if not values.keys() & {"reads", *_SHORT}:
+    if not values.keys() & {*READ_COLUMNS}:
         raise InputError(f"{where}: 'reads' is empty, and there are no short reads. Fill one in.")
     if "short_2" in values and "short_1" not in values:
         raise InputError(f"{where}: there is a 'short_2' but no 'short_1'. Give single reads as 'short_1'.")
@@ -102,26 +114,26 @@ def _check_design(rows: list[Row], facts: dict[str, dict[str, str]]) -> None:
             raise InputError(f"{where}: 'condition' is empty, but other samples have one. Fill it in.")
 
 
-def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
+def _join_rows(rows: list[Row], base: Path, disk: Disk) -> tuple[Sample, ...]:
     """Rows with one name are one sample."""
     facts, files, lanes = (
         dict[str, dict[str, str]](),
         defaultdict[str, list[Path]](list),
         defaultdict[str, list[Lane]](list),
     )
-    seen: dict[Path, str] = {}
+    seen: dict[str, str] = {}
 
     def located(name: str) -> Path:
-        return base / Path(name).expanduser()
+        return locate(name, base)
 
     for where, values in rows:
         _check_row(where, values)
-        key, long = values["sample"].casefold(), find_reads(located(values["reads"])) if "reads" in values else []
+        key, long = values["sample"].casefold(), disk.find_reads(located(values["reads"])) if "reads" in values else []
         short = {field: located(values[name]) for name, field in _SHORT.items() if name in values}
         for path in *long, *short.values():
-            if path.resolve() in seen:
-                raise InputError(f"{where}: {path} was given before ({seen[path.resolve()]}). List each file once.")
-            seen[path.resolve()] = where
+            if (identity := disk.identity(path)) in seen:
+                raise InputError(f"{where}: {address(path)} was given before ({seen[identity]}). List each file once.")
+            seen[identity] = where
         files[key] += long
         lanes[key] += [Lane(**short)] * bool(short)
         known = facts.setdefault(key, {})
@@ -146,7 +158,7 @@ def _join_rows(rows: list[Row], base: Path) -> tuple[Sample, ...]:
 
 
 def list_samples(
-    sheet: Path | None, files: Mapping[str, Sequence[Path] | None], base: Path, **shared: Path | str | None
+    sheet: Path | None, files: Mapping[str, Sequence[Path] | None], base: Path, disk: Disk, **shared: Path | str | None
 ) -> tuple[Sample, ...]:
     """`files` are those of a one-sample run, by their column. Paths in the sheet are relative to `base`, and `shared`
     options stand in for the columns that a sample leaves empty."""
@@ -163,7 +175,7 @@ def list_samples(
             rows.append(
                 (f"--{names[0].replace('_', '-')}", {"sample": "sample"} | dict(zip(names, paths, strict=False)))
             )
-    samples, given = _join_rows(rows, base), {name: value for name, value in shared.items() if value}
+    samples, given = _join_rows(rows, base, disk), {name: value for name, value in shared.items() if value}
     for name in given.keys() & {"cells", "positions"} if len(samples) > 1 else ():
         raise InputError(f"--{name} would give several samples the same {name}. Use the sheet's column '{name}'.")
     return tuple(
@@ -176,31 +188,8 @@ def list_samples(
     )
 
 
-def plan(
-    base: Path,
-    out: Path,
-    design: Path,
-    sheet: Path | None = None,
-    reads: list[Path] | None = None,
-    short_1: list[Path] | None = None,
-    short_2: list[Path] | None = None,
-    short_bam: list[Path] | None = None,
-    kit: str | None = None,
-    barcode_list: Path | None = None,
-    cells: Path | None = None,
-    positions: Path | None = None,
-    groups: Path | None = None,
-    contrast: list[str] | None = None,
-) -> None:
-    """Write the samples as JSON, for Nextflow to stage their files; and the design."""
-    files = {"reads": reads, "short_1": short_1, "short_2": short_2, "short_bam": short_bam}
-    samples = list_samples(
-        sheet, files, base, kit=kit, barcode_list=barcode_list, cells=cells, positions=positions, groups=groups
-    )
-    design.write_text(Design.plan(samples, split_contrasts(contrast)).model_dump_json())
-    out.write_text(json.dumps([sample.model_dump(mode="json") for sample in samples]))
-
-
-def split_contrasts(options: list[str] | None) -> tuple[str, ...]:
-    """An option may hold several, with commas between them."""
-    return tuple(contrast for option in options or () for contrast in option.split(","))
+def settle(options: Options, disk: Disk, copy: Path | None = None) -> Settings:
+    """Both front ends check a run here, before any work starts. `copy` is where the sheet is, if it was staged."""
+    files, shared = options.model_dump(include={*READ_COLUMNS}), options.model_dump(include={*Library.model_fields})
+    base = options.input.parent if options.input else Path()
+    return Settings(**dict(options), samples=list_samples(copy or options.input, files, base, disk, **shared))

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 STAGES = {
-    "plan": "run.sheet:plan",
+    "schemas": "run.schemas:write_schemas",
+    "check": "run.plan:check",
+    "plan": "run.plan:plan",
     "index": "align.stages:build_index",
     "check-index": "reference.manifest:check_sources",
     "check-weights": "quantify.hybrid:check_model",
     "inspect": "demux.library:inspect",
-    "check-groups": "demux.library:check_groups",
+    "check-libraries": "demux.library:check_libraries",
     "split": "demux.stages:split",
     "segment": "demux.stages:segment",
     "call-cells": "demux.stages:call_cells",

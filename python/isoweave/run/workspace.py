@@ -76,6 +76,12 @@ def workspace(outdir: Path, settings: str | None, inputs: Iterable[Path]) -> Ite
     shutil.rmtree(folder)
 
 
+def list_results(samples: Iterable[str]) -> list[str]:
+    """What a run replaces in its folder, or else has to remove from it."""
+    own = [f"{sample}/{name}" for sample in samples for name in _RESULTS]
+    return ["report.html", *own, *(f"combined/{name}" for name in _COMBINED)]
+
+
 def clear_results(folder: Path) -> None:
     """Remove a sample's earlier results, and nothing else."""
     if (folder / _SUMMARY).is_file() and re.search(
@@ -103,6 +109,11 @@ def clear_assembly(folder: Path) -> None:
             ours = file.read(len(ASSEMBLY_HEADER)) == ASSEMBLY_HEADER
         for stale in (path, folder / "isoforms.tsv", folder / "abundance.tsv") * ours:
             stale.unlink(missing_ok=True)
+
+
+def clear_tests(outdir: Path) -> None:
+    """An earlier `isoweave splicing` may have had other samples or conditions."""
+    (outdir / "combined" / "differential.tsv").unlink(missing_ok=True)
 
 
 def publish(results: Path, outdir: Path) -> None:

@@ -27,7 +27,7 @@ _MOST_MISMATCHES = 2  # of a fragment. With more, it may be spliced where its te
 _MOST_BLOCKS = 16  # of a read
 _BATCH = 5000  # fragments
 _SCOUTS = 200_000  # of the fragments left, that are aligned roughly to find their loci
-_WINDOW, _MOST_WINDOWS = 32_768, 8_000  # with both neighbours of each, mappy's index takes at most about 6 GB
+_WINDOW, _MOST_WINDOWS = 32_768, 8_000  # with both neighbours of each, mappy has at most 800 Mb to index
 
 
 @inner
@@ -90,26 +90,28 @@ def _find_loci(index: Index, reads: Iterable[bytes]) -> np.ndarray:
     """[locus, start or end]: the windows that most of these reads align to, and their neighbours."""
     contigs, (windows, hits) = index.contigs, np.unique(rough_places(index, reads) // _WINDOW, return_counts=True)
     windows = np.unique(windows[np.argsort(-hits, kind="stable")[:_MOST_WINDOWS], None] + [-1, 0, 1])
-    edges = np.setxor1d(windows, windows + 1) * _WINDOW
-    return edges.clip(0, contigs.mirror // 2).reshape(-1, 2)
+    edges = (np.setxor1d(windows, windows + 1) * _WINDOW).clip(0, contigs.mirror // 2)
+    cuts = contigs.starts[edges.searchsorted(contigs.starts) % 2 == 1]  # or an intron could lead to the next contig
+    loci = np.sort(np.concatenate([edges, cuts, cuts])).reshape(-1, 2)
+    return loci[loci[:, 0] < loci[:, 1]]
 
 
 def _align(aligner: mappy.Aligner, loci: np.ndarray, batch: pa.RecordBatch) -> Placed:
     buffer, blocks, facts = mappy.ThreadBuffer(), [], []
     for number, mates in enumerate(zip(*(own.to_pylist() for own in batch.columns), strict=True)):
-        hits = {
-            hit.read_num: hit for hit in reversed(list(aligner.map(*filter(None, mates), buf=buffer))) if hit.is_primary
-        }
+        # One by one: given both mates at once, mappy loses nearly every second one under this preset.
+        found = (next(aligner.map(mate, buf=buffer), None) if mate else None for mate in mates)
+        hits = {side: hit for side, hit in enumerate(found) if hit}
         spans = [end for hit in hits.values() for end in (hit.r_st, hit.r_en)]
-        size = max(spans) - min(spans) if len(hits) == 2 and hits[1].ctg == hits[2].ctg else 0
-        for hit in hits.values():
+        size = max(spans) - min(spans) if len(hits) == 2 and hits[0].ctg == hits[1].ctg else 0
+        for side, hit in hits.items():
             at = int(loci[int(hit.ctg), 0]) + hit.r_st
             bounds = [at]
             for length, kind in hit.cigar:
                 bounds += [at, at + length] * (kind == 3)
                 at += length * (kind != 1)
             blocks.append([*bounds, at])
-            facts.append((number, (hit.strand < 0) != (hit.read_num == 2), 0, hit.mapq > 0, size, -1))
+            facts.append((number, (hit.strand < 0) != side, 0, hit.mapq > 0, size, -1))
     return Placed(Ragged(*map(np.array, Ragged.from_lists(blocks))), np.array(facts, np.int64).reshape(-1, len(FIELDS)))
 
 

@@ -12,7 +12,8 @@ from isoweave.catalogue.folder import Catalogue
 from isoweave.quantify.hybrid import WEIGHTS, choose_weights, describe_communities, with_each_weight
 from isoweave.quantify.joint import Solver, read_reads
 from isoweave.run.local import run_pipeline
-from isoweave.run.settings import Bam, Lane, Sample, Settings
+from isoweave.run.options import Bam
+from isoweave.run.settings import Lane, Sample, Settings
 from isoweave.simulate.library import Recipe, simulate_library
 from isoweave.simulate.scoring import relative_differences
 
@@ -56,7 +57,7 @@ def _simulate(recipe: Recipe, fasta: Path | None, gtf: Path | None, threads: int
             fasta=fasta or folder / "genome.fa",
             gtf=folder / "genes.gtf",
             bam=Bam.NONE,
-            discover=False,
+            no_discover=True,
             keep_pooled=True,
             threads=threads,
         )
