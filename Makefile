@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test nf-test schemas lint benchmark
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -14,6 +14,17 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(MAKE) --no-print-directory nf-test
+
+nf-test: $(INSTALLED)
+ifeq ($(shell command -v nf-test),)
+	@echo "nf-test is not installed, so the suites in tests/nextflow were not run."
+else
+	ISOWEAVE_PYTHON=$(CURDIR)/$(BIN)/python nf-test test --ci
+endif
+
+schemas: $(INSTALLED)
+	$(BIN)/isoweave stage schemas --out .
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -24,3 +35,4 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/whole_run.py
 	$(BIN)/python benchmarks/bulk.py
 	$(BIN)/python benchmarks/splicing.py
+	$(BIN)/python benchmarks/assembly.py

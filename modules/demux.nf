@@ -1,5 +1,5 @@
 include { fileOption ; forEach ; option ; written } from './shell'
-include { batches ; byName ; gathered ; parsed ; staged } from './files'
+include { batches ; byName ; factsOf ; gathered ; staged } from './files'
 
 process INSPECT {
     label 'small'
@@ -106,10 +106,6 @@ process ROUTE {
     isoweave stage route --library library --droplets droplets.arrow ${index ? '--index index' : ''} \\
         --routed routed --ledgers ledgers ${forEach('chunk', items, task.cpus)}
     """
-}
-
-def factsOf(library) {
-    return parsed(library.resolve('library.json').getText('UTF-8'))
 }
 
 workflow DEMUX {

@@ -1,7 +1,19 @@
 // The users' files, wherever they are; and the files that tasks hand on.
 
+// A task's hash follows the order of a map's keys, so -resume needs them sorted.
+def sorted(value) {
+    if (value instanceof Map) {
+        return new TreeMap(value.collectEntries { name, own -> [name, sorted(own)] })
+    }
+    return value instanceof List ? value.collect { own -> sorted(own) } : value
+}
+
 def parsed(text) {
-    return new groovy.json.JsonSlurperClassic().parseText(text)
+    return sorted(new groovy.json.JsonSlurperClassic().parseText(text))
+}
+
+def factsOf(library) {
+    return parsed(library.resolve('library.json').getText('UTF-8'))
 }
 
 def located(address) {

@@ -1,5 +1,5 @@
 include { forEach ; option ; packed ; unpacked ; written } from './shell'
-include { collected ; manifestOf ; parsed } from './files'
+include { collected ; factsOf ; manifestOf } from './files'
 
 process CLUSTER {
     label 'gather'
@@ -102,7 +102,7 @@ workflow SPLICING {
 
     main:
     // With no sample of cells, `collect` gives nothing, and so nothing runs.
-    celled_ch = samples_ch.flatMap { meta, library, _droplets -> parsed(library.resolve('library.json').getText('UTF-8')).has_cells ? [[meta]] : [] }
+    celled_ch = samples_ch.flatMap { meta, library, _droplets -> factsOf(library).has_cells ? [[meta]] : [] }
     archives_ch = celled_ch.join(matrices_ch).map { row -> row[1] }.collect(sort: true)
     CLUSTER(plan_ch.map { plan -> [plan.meta, plan.conditions, plan.cluster_on] }, archives_ch)
     shown_ch = celled_ch.join(counted_ch)

@@ -1,0 +1,35 @@
+// Gives a module's test the real output of the modules before it.
+class Modules {
+    // The channels that each module takes, in order, and the module that emits each.
+    static final Map<String, String> TAKES = [
+        DEMUX: 'SETUP.plan SETUP.index',
+        MOLECULES: 'SETUP.plan SETUP.index DEMUX.samples DEMUX.shards DEMUX.routed',
+        CATALOGUE: 'SETUP.plan SETUP.index SETUP.wanted MOLECULES.molecules MOLECULES.evidence MOLECULES.blocks',
+        COUNTS: 'SETUP.plan SETUP.index CATALOGUE.catalogue DEMUX.samples MOLECULES.molecules',
+        SAMPLES: 'SETUP.plan SETUP.index CATALOGUE.catalogue DEMUX.samples DEMUX.shards DEMUX.ledgers MOLECULES.molecules ' +
+            'MOLECULES.members MOLECULES.alignments COUNTS.places COUNTS.counted COUNTS.pooled',
+        SPLICING: 'SETUP.plan SETUP.index CATALOGUE.catalogue MOLECULES.blocks DEMUX.samples COUNTS.counted SAMPLES.cells',
+        RESULTS: 'SETUP.plan SETUP.index CATALOGUE.catalogue CATALOGUE.assembled MOLECULES.blocks COUNTS.counted ' +
+            'SAMPLES.tables SAMPLES.summaries SAMPLES.done',
+    ]
+
+    static String launch(Map options) {
+        "input[0] = [params: ${options.inspect()}, version: workflow.manifest.version, command: '', words: []]"
+    }
+
+    // Call it in `when`, with the test's context. The modules that this one needs are run first.
+    static void feed(context, String module, Map more = [:]) {
+        def options = Library.options(context.outputDir) + more
+        context.params.outdir = options.outdir
+        def inputs = { name ->
+            name == 'SETUP' ? launch(options) : TAKES[name].split().indexed().collect { at, own -> "input[$at] = ${own.replace('.', '.out.')}_ch" }.join('\n')
+        }
+        (['SETUP'] + TAKES.keySet()).findAll { name -> TAKES[module]?.contains(name + '.') }.each { name ->
+            context.run(name) {
+                script "modules/${name.toLowerCase()}.nf"
+                workflow { inputs(name) }
+            }
+        }
+        context.workflow { inputs(module) }
+    }
+}
