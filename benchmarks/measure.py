@@ -5,13 +5,16 @@ Usage: python benchmarks/measure.py COMMAND ...
 
 import contextlib
 import json
+import re
 import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
+ROOT = Path(__file__).resolve().parent.parent
 ISOWEAVE = [sys.executable, "-m", "isoweave"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -21,6 +24,21 @@ def show(**row):
         json.dumps({name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}),
         flush=True,
     )
+
+
+def write_docs(name, rows):
+    """Into docs/benchmarks.md, in place of the table that follows the mark `<!-- name -->`."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    lines = [columns, ["---"] * len(columns), *([str(row.get(column, "")) for column in columns] for row in rows)]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    page = ROOT / "docs" / "benchmarks.md"
+    before, mark, after = page.read_text().partition(f"<!-- {name} -->\n")
+    page.write_text(before + mark + table + re.sub(r"\A(\|.*\n)*", "", after))
+
+
+def costs(figures):
+    """As the columns of a table."""
+    return {"Wall s": f"{figures['wall_s']:.1f}", "CPU s": f"{figures['cpu_s']:.0f}", "GB": f"{figures['peak_gb']:.1f}"}
 
 
 def _memory(process):

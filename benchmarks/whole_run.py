@@ -1,64 +1,79 @@
-"""Time whole runs on simulated libraries beside the fastest spliced aligner alone, and score them against the truth."""
+"""Time and score whole runs on a simulated library of cells, beside each peer that is on PATH."""
 
 import argparse
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 from isoweave.simulate.scoring import score_sample
-from measure import ISOWEAVE, QUIET, measure, show
+from measure import ISOWEAVE, QUIET, ROOT, costs, measure, show, write_docs
+from peers import CHAIN, PEERS
 
-ROOT = Path(__file__).resolve().parent.parent
-ALIGNER_ALONE = """
-import sys, spearfish
-fasta, gtf, reads, bam, threads = sys.argv[1:]
-index = spearfish.GenomeIndex.build(fasta, annotation=gtf, threads=int(threads))
-spearfish.SplicedMapper(index, "ont", threads=int(threads)).map_file(reads, bam=bam)
-"""
+PAIRS = {"Barcodes": "barcode", "New isoforms": "new_isoform", "Fusions": "fusion"}
+ERRORS = {"Gene error": "gene_error", "Isoform error": "isoform_error", "By cell type": "cell_type_isoform_error"}
 
 
-def benchmark(reads, options, folder):
-    given = ["--fasta", options.fasta, "--gtf", options.gtf] if options.fasta else []
-    recipe = ["--reads", reads, "--cells", max(20, reads // 1300), "--genes", 1000, "--seed", options.seed]
-    recipe += ["--kit", options.kit, "--error-rate", options.error_rate]
-    measure([*ISOWEAVE, "simulate", *given, *recipe, "--outdir", folder], **QUIET)
-    fasta, gtf = given[1::2] or (folder / "genome.fa", folder / "genes.gtf")
-    fastq = folder / "reads.fastq.gz"
-    run = [
-        "--reads",
-        fastq,
-        "--fasta",
-        fasta,
-        "--gtf",
-        gtf,
-        "--threads",
-        options.threads,
-        "--outdir",
-        folder / "results",
-    ]
-    figures = measure([*ISOWEAVE, "run", *run], **QUIET)
-    show(reads=reads, command="isoweave run", **figures, **score_sample(folder, folder / "results" / "sample"))
-    demux = [*ISOWEAVE, "demux", "--reads", fastq, "--threads", options.threads, "--outdir", folder / "demux"]
-    show(reads=reads, command="isoweave demux", **measure(demux, **QUIET))
+def simulate(options, folder):
+    given = ["--fasta", options.fasta, "--gtf", options.gtf] if options.fasta else ["--genes", 1000]
+    recipe = "--reads", options.reads, "--cells", max(20, options.reads // 1300), "--error-rate", options.error_rate
+    measure(
+        [*ISOWEAVE, "simulate", *given, *recipe, "--fusions", 20, "--seed", options.seed, "--outdir", folder], **QUIET
+    )
+    if options.fasta:
+        (folder / "genome.fa").symlink_to(options.fasta.resolve())
+
+
+def ours(folder, threads):
+    given = "--reads", "reads.fastq.gz", "--fasta", "genome.fa", "--gtf", "genes.gtf", "--threads", threads
+    commands = {"isoweave run": [*ISOWEAVE, "run"]}
+    commands["isoweave run --no-discover --bam none"] = [*ISOWEAVE, "run", "--no-discover", "--bam", "none"]
     if shutil.which("nextflow"):
-        show(reads=reads, command="nextflow run", **measure(["nextflow", "run", ROOT, *run], cwd=folder, **QUIET))
-    alone = [sys.executable, "-c", ALIGNER_ALONE, fasta, gtf, fastq, folder / "alone.bam", options.threads]
-    show(reads=reads, command="spearfish alone", **measure(alone, **QUIET))
+        commands["nextflow run"] = ["nextflow", "run", ROOT]
+    for number, (name, command) in enumerate(commands.items()):
+        figures = measure([*command, *given, "--outdir", f"results{number}"], cwd=folder, **QUIET)
+        figures |= score_sample(folder, folder / f"results{number}" / "sample")
+        if "--no-discover" in command:
+            del figures["new_isoform_precision"], figures["new_isoform_recall"]
+        yield f"`{name}`", figures
+
+
+def theirs(folder, threads):
+    chain = []
+    for name, peer, programs in PEERS:
+        if all(map(shutil.which, programs)):
+            yield name, (figures := peer(folder, threads))
+            chain += [figures] * (peer in CHAIN)
+    if len(chain) == len(CHAIN):
+        totals = {name: sum(own[name] for own in chain) for name in ("wall_s", "cpu_s")}
+        yield "The chain of 1, 2 and 3", totals | {"peak_gb": max(own["peak_gb"] for own in chain)}
+
+
+def as_row(name, figures):
+    row = {"Command": name} | costs(figures)
+    row |= {title: f"{figures[key]:.3f}" for title, key in ERRORS.items() if key in figures}
+    return row | {
+        title: f"{figures[key + '_precision']:.3f} / {figures[key + '_recall']:.3f}"
+        for title, key in PAIRS.items()
+        if key + "_recall" in figures
+    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fasta", type=lambda path: Path(path).resolve(), help="default: a made-up genome")
-    parser.add_argument("--gtf", type=lambda path: Path(path).resolve())
-    parser.add_argument("--reads", type=int, nargs="+", default=[20_000, 400_000])
-    parser.add_argument("--kit", default="10x-3p-v3")
+    parser.add_argument("--fasta", type=Path, help="uncompressed; default: a made-up genome")
+    parser.add_argument("--gtf", type=Path)
+    parser.add_argument("--reads", type=int, default=400_000)
     parser.add_argument("--error-rate", type=float, default=0.02)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seed", type=int, default=11)
-    options = parser.parse_args()
+    parser.add_argument("--write", action="store_true", help="put the table into docs/benchmarks.md")
+    options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
-        measure([*ISOWEAVE, "demo", "--outdir", scratch], **QUIET)  # so that no timed run has to compile
-    for reads in options.reads:
-        with tempfile.TemporaryDirectory() as scratch:
-            benchmark(reads, options, Path(scratch))
+        measure([*ISOWEAVE, "demo", "--outdir", Path(scratch, "demo")], **QUIET)  # so that no timed run has to compile
+        simulate(options, Path(scratch))
+        for runs in ours, theirs:
+            for name, figures in runs(Path(scratch), options.threads):
+                show(command=name, **figures)
+                rows.append(as_row(name, figures))
+    if options.write:
+        write_docs("cells", rows)

@@ -131,7 +131,8 @@ def test_raw_reads_give_new_isoforms_that_join_the_catalogue_and_are_counted(ref
     assert ("a.1" in found) == annotated
     assert read_exons(tmp_path / "assembly" / "all.gtf")["end"].max() > 15_300  # which only second mates reach
     assert chains_in(tmp_path / "catalogue.gtf") == found
-    assert table_of(tmp_path / "r" / "abundance.tsv")["tpm"].to_list() == pytest.approx([200_000] * 5, rel=0.4)
+    tpm = sum(table_of(tmp_path / name / "abundance.tsv")["tpm"] for name in "rst") / 3
+    assert tpm.to_list() == pytest.approx([200_000] * 5, rel=0.3)  # each was drawn within 30% of that
 
 
 def test_long_reads_alone_give_the_isoforms_that_they_are_of(demo):

@@ -42,7 +42,9 @@ def folder(tmp_path):
 
 
 def test_a_read_only_cache_gives_what_it_has_and_the_rest_is_compiled(folder):
-    assert run(folder, "double(2)") == ("4 1", "")
+    printed, said = run(folder, "double(2), double(True)")
+    assert (printed, said.count("Compiling")) == ("4 2 2", 1)
+    assert run(folder, "double(2)") == ("4 0", "")
     os.utime(folder / "tiny.py", (0, 0))
     printed, warnings = run(folder, "double(2), double(0.25), double(1j)", read_only=True)
     assert printed == "4 0.5 2j 2"

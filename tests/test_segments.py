@@ -1,4 +1,5 @@
 import functools
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,10 @@ from hypothesis import strategies as st
 
 from drawing import calls, dna, edit_table, flipped, misread, random_dna, reads_of, word
 from isoweave.demux import hmm
-from isoweave.demux.flanks import find_anchors
+from isoweave.demux.anchors import find_anchors
 from isoweave.demux.layout import preset
 from isoweave.demux.segment import segment_reads
-from isoweave.dna import CALL_LETTERS, fill_masks
+from isoweave.dna import CALL_LETTERS
 from isoweave.fates import PENDING, Fate
 
 READ_1, TSO = "CTACACGACGCTCTTCCGATCT", "AAGCAGTGGTATCAACGCAGAGTACATGGG"
@@ -72,19 +73,19 @@ def test_viterbi_finds_the_best_path(seed, shift, rate):
         assert positions[: len(READ_1)].tolist() == list(range(shift, shift + len(READ_1)))
 
 
-@given(dna(0, 40), dna(0, 40), st.integers(0, 1000), st.booleans())
-def test_anchors_are_where_the_edit_distance_is_least(before, after, seed, reverse):
-    read = before + misread(READ_1, 0.15, seed).upper() + after
-    read = flipped(read) if reverse else read
-    masks = np.empty((2, 4), np.int64)
-    for strand, pattern in enumerate((READ_1, flipped(READ_1))):
-        fill_masks(calls(pattern), masks[strand])
-    hits = find_anchors(calls(read), masks, len(READ_1), 5)
-    for strand, pattern in enumerate((READ_1, flipped(READ_1))):
-        distances = edit_table(pattern, read, anywhere=True)[-1]
-        found = [distances[end] for side, end in hits if side == strand]
-        assert max(found, default=0) <= 5
-        assert min(found, default=6) == min(*distances, 6)
+@given(st.lists(st.tuples(st.integers(0, 450), dna(0, 40), st.booleans()), max_size=3), st.integers(0, 1000))
+def test_anchors_are_where_the_edit_distance_is_least(parts, seed):
+    anchors, reads = ((READ_1, 5), (TSO[:14], 3)), ["ACGT" * 60] * 35  # which leave the others across two batches
+    for before, after, reverse in parts:
+        adapter = misread(anchors[before % 2][0], 0.15, seed).upper()
+        reads.append(random_dna(before, seed) + (flipped(adapter) if reverse else adapter) + after)
+    hits = find_anchors(reads_of(*reads), *(calls(anchor) & 3 for anchor, _ in anchors))
+    assert hits.offsets[35] == 0
+    for row, (kind, (anchor, most)), strand in product(range(35, len(reads)), enumerate(anchors), range(2)):
+        distances = edit_table(flipped(anchor) if strand else anchor, reads[row], anywhere=True)[-1]
+        found = [distances[end] for *own, end in hits.row(row) if own == [kind, strand]]
+        assert max(found, default=0) <= most
+        assert min(found, default=most + 1) == min(*distances, most + 1)
 
 
 @pytest.mark.parametrize("kit", UMI_LENGTHS)

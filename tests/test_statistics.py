@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from commands import isoweave, table_of
 from drawing import lists, rows
 from isoweave.graphs import joined_by_rows
+from isoweave.quantify.alike import Rows, merge_alike
 from isoweave.quantify.em import Problem, estimate, find_communities, solve
-from isoweave.quantify.joint import merge_alike
-from isoweave.quantify.piles import pile_factors
+from isoweave.quantify.piles import end_elsewhere, pile_factors
 from isoweave.quantify.switches import compare_usage, measure_usage, switched
 from isoweave.ragged import Ragged
 from isoweave.reference.kvalues import region_matrix
@@ -108,11 +108,24 @@ def test_the_joint_em_maximises_the_joint_likelihood(classes, lengths):
 
 
 def test_rows_that_are_alike_are_merged():
-    options, weights, counts = merge_alike(
-        rows([[4, 2], [2, 4], [2, 4], [2, 2, 7]]), np.array([1, 2, 8, 4.4, 1, 9, 1, 1, 1e-9]), np.array([1.0, 1, 5, 2])
-    )
+    first = Rows(rows([[4, 2]]), np.array([1.0, 2]), np.ones(1))
+    rest = Rows(rows([[2, 4], [2, 4], [2, 2, 7]]), np.array([8, 4.4, 1, 9, 1, 1, 1e-9]), np.array([1.0, 5, 2]))
+    options, weights, counts = merge_alike([first, rest])
     found = sorted(zip(counts, lists(options), lists(Ragged(weights.round(2), options.offsets)), strict=True))
     assert found == [(2, [2], [1]), (2, [2, 4], [0.66, 0.34]), (5, [2, 4], [0.1, 0.9])]
+
+
+@given(st.lists(st.integers(0, 200), max_size=6), st.integers(0, 100))
+def test_merged_rows_do_not_depend_on_the_cuts(cuts, seed):
+    rng = np.random.default_rng(seed)
+    targets, weights = rng.integers(3, size=(200, 2)), rng.random((200, 2))
+    parts = zip(np.split(targets, sorted(cuts)), np.split(weights, sorted(cuts)), strict=True)
+    cut, whole = (
+        merge_alike(Rows(Ragged.from_rows(own), more.ravel(), np.ones(len(own))) for own, more in pieces)
+        for pieces in (parts, [(targets, weights)])
+    )
+    np.testing.assert_equal(cut, whole)
+    assert len(whole.counts) < 60 and whole.counts.sum() == 200
 
 
 @pytest.mark.parametrize(("showing", "moved"), [(100, True), (0, False)])
@@ -121,7 +134,10 @@ def test_a_pile_of_ends_goes_to_the_isoform_that_its_molecules_show(showing, mov
     targets = rows([[0]] * (500 + showing) + [[1]] * 500 + [[0, 1]] * 400)
     in_pile = np.repeat([False, True, False, True], [500, showing, 500, 800])
     weights = np.ones(len(in_pile))
-    factors = pile_factors(targets, weights, estimate(targets, weights, np.zeros(2)), 5000 * in_pile, 300 * in_pile)
+    posterior = estimate(targets, weights, np.zeros(2))
+    piled = targets.take(end_elsewhere(targets, posterior, 300 * in_pile))
+    assert len(piled.values) == in_pile.sum()
+    factors = pile_factors(piled, weights[in_pile], posterior[in_pile], np.full(showing + 400, 5000))
     assert (factors[-1] < 0.2 < 1.3 < factors[-2]) if moved else (factors == 1).all()
 
 

@@ -87,17 +87,18 @@ def scramble_all(values: np.ndarray) -> np.ndarray:
 
 
 @inner
-def myers_step(plus: int, minus: int, matches: int, top: int) -> tuple[int, int, int]:
+def myers_step(plus: int, minus: int, matches: int, top: int, ones: int = 1) -> tuple[int, int, int]:
     """One text base of Myers' bit-parallel search, for a pattern that may start anywhere in the text.
 
     `matches` has a bit for each pattern position that holds this base, and `top` is the last position. Start from
     plus = -1, minus = 0 and a distance of the pattern's length; the third result is the change in that distance.
+    Where a word holds several patterns, `ones` has the first bit of each.
     """
     vertical = matches | minus
     horizontal = ((matches & plus) + plus ^ plus) | matches
     rises = minus | ~(horizontal | plus)
     falls = plus & horizontal
-    change = (rises >> top & 1) - (falls >> top & 1)
+    change = (rises >> top & ones) - (falls >> top & ones)
     rises <<= 1
     return falls << 1 | ~(vertical | rises), rises & vertical, change
 

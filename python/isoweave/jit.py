@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,9 +14,11 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching, event
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_QUIET = 600  # seconds without compiling, after which it is announced again
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from isoweave\.([\w.]+) import", re.MULTILINE)
 _CACHE = Path(
@@ -43,7 +46,13 @@ class _OneCompiler(event.Listener):
         if self._depth == 1:
             with suppress(OSError):  # a cache that is read-only, or on a file system without locks
                 _CACHE.mkdir(parents=True, exist_ok=True)
-                fcntl.flock(self._held.enter_context((_CACHE / "lock").open("w")), fcntl.LOCK_EX)
+                lock = self._held.enter_context((_CACHE / "lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                last = os.fstat(lock.fileno())  # so that all the workers of a run say it once
+                if not last.st_size or time.time() - last.st_mtime > _QUIET:
+                    logging.getLogger(__name__).warning("Compiling. This takes about a minute, once after an install.")
+                lock.truncate(0)
+                lock.write("used")
 
     def on_end(self, _: event.Event) -> None:
         self._depth -= 1
@@ -96,7 +105,9 @@ class _Cache(caching.FunctionCache):
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    typed = compiled.get_call_template  # which would compile a kernel anew for each constant that it is called with
+    compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
     compiled._cache = _Cache(function)  # as cache=True does with numba's own class
     return compiled
 

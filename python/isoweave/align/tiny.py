@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from isoweave.align.cigar import DELETION, INTRON, Placement, in_read, net_indel, realign
+from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, Placement, in_read, net_indel, realign
 from isoweave.dna import decode
 from isoweave.jit import kernel
 from isoweave.ragged import frozen
@@ -35,13 +35,19 @@ def _if_better(index: Index, calls: np.ndarray, place: Placement, bounds: np.nda
     return place._replace(cigar=cigar, bounds=bounds) if edits - fewer > bases / 2 else place
 
 
+def _mostly_deleted(place: Placement, start: int, end: int) -> bool:
+    """Whether half as many bases as this stretch has are deleted in or near it."""
+    kinds, lengths = place.cigar & 15, place.cigar >> 4
+    ends = place.bounds[0] + np.cumsum(lengths * ((kinds != INSERTION) & (kinds != CLIP)))
+    near = (kinds == DELETION) & (ends > start - _SHORT_INTRON[1]) & (ends - lengths < end + _SHORT_INTRON[1])
+    return bool(2 * lengths[near].sum() > end - start)
+
+
 def _with_short_introns(index: Index, calls: np.ndarray, place: Placement) -> Placement:
     donors, acceptors = _short_introns(index.folder)
     for i in range(donors.searchsorted(place.bounds[0]), donors.searchsorted(place.bounds[-1])):
-        if (place.cigar[place.cigar & 15 == DELETION] >> 4).sum() < _SHORT_INTRON[0]:
-            break
         slot = np.searchsorted(place.bounds, donors[i])
-        if slot % 2 and acceptors[i] < place.bounds[slot]:
+        if slot % 2 and acceptors[i] < place.bounds[slot] and _mostly_deleted(place, donors[i], acceptors[i]):
             bounds = np.insert(place.bounds, slot, [donors[i], acceptors[i]])
             place = _if_better(index, calls, place, bounds, acceptors[i] - donors[i])
     return place

@@ -5,6 +5,7 @@ understates how sure a molecule is that fits nothing else, so each also has a wo
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,12 @@ from isoweave.assembly.found import write_found
 from isoweave.assembly.posterior import LEAST_CONFIDENCE, build_model, converge
 from isoweave.catalogue.folder import Catalogue
 from isoweave.design import Design
+from isoweave.graphs import joined_by_rows
+from isoweave.quantify.alike import Rows
 from isoweave.quantify.em import LONG
 from isoweave.quantify.joint import Reads, Solver, long_reads, read_reads
-from isoweave.ragged import Ragged, expand
+from isoweave.quantify.targets import count_targets, describe_targets
+from isoweave.ragged import Ragged, expand, stacked
 from isoweave.reference.models import Features
 
 # Log odds of an isoform's presence. They are low, as a molecule that only it fits is counted twice.
@@ -27,19 +31,21 @@ _STRAYS, _STRAYS_EACH = 0.03, 0.001  # molecules to expect that fit just an abse
 _MOST_CANDIDATES = 60  # of a community: those with most molecules
 
 
-def _long_rows(samples: Sequence[Reads]) -> Reads:
-    """As one sample."""
-    values, lengths, likelihoods, counts = [], [], [], []
-    for problem, targets in samples:
-        rows = np.flatnonzero(problem.kinds == LONG)
-        options = expand(problem.options.offsets, rows)
-        values.append(targets[problem.options.values[options.values]])
-        lengths.append(options.lengths())
-        likelihoods.append(problem.likelihoods[options.values])
-        counts.append(problem.counts[rows])
-    return long_reads(
-        Ragged.from_lengths(*map(np.concatenate, (values, lengths))), *map(np.concatenate, (likelihoods, counts))
-    )
+def _long_rows(reads: Reads, wanted: np.ndarray) -> Rows:
+    """Those of some communities, whose targets are `wanted`."""
+    problem, targets = reads
+    rows = np.flatnonzero((problem.kinds == LONG) & wanted[targets[problem.options.firsts()]])
+    options = expand(problem.options.offsets, rows)
+    own = Ragged(targets[problem.options.values[options.values]], options.offsets)
+    return Rows(own, problem.likelihoods[options.values], problem.counts[rows])
+
+
+def _in_block(samples: Sequence[Reads], features: Features, block: int, blocks: int) -> np.ndarray:
+    """For each target, whether its community is of this block."""
+    genes = describe_targets(np.arange(count_targets(features)), features)[1]
+    rows = (_long_rows(own, np.ones(len(genes), bool)).options for own in samples)
+    linked = reduce(stacked, (Ragged(genes[own.values], own.offsets) for own in rows))
+    return joined_by_rows(linked, len(features.genes))[genes] % blocks == block
 
 
 def _molecules(solver: Solver, abundance: np.ndarray) -> np.ndarray:
@@ -62,12 +68,12 @@ def judge_community(
     return np.array([found.confidence, found.converged])
 
 
-def _judge(solver: Solver, block: int, blocks: int) -> np.ndarray:
+def _judge(solver: Solver) -> np.ndarray:
     (options, likelihoods, counts, _, _), communities = solver.problem, solver.communities
     molecules, found = _molecules(solver, solver.solve(solver.problem)), np.zeros((2, len(solver.targets)))
     rows = Ragged.by_label(np.arange(len(counts)), communities.labels[options.firsts()], solver.size)
     table = csr_array((likelihoods, options.values, options.offsets), (len(counts), len(molecules)))
-    for community in range(block, solver.size, blocks):
+    for community in range(solver.size):
         own, members = rows.row(community), communities.members.row(community)
         members = np.sort(members[np.argsort(-molecules[members], kind="stable")[:_MOST_CANDIDATES]])
         if solver.isoform[members].any():
@@ -78,8 +84,8 @@ def _judge(solver: Solver, block: int, blocks: int) -> np.ndarray:
     return found
 
 
-def _rates(reads: Reads, features: Features) -> np.ndarray:
-    solver = Solver(_long_rows([reads]), features)
+def _rates(rows: Rows, features: Features) -> np.ndarray:
+    solver = Solver(long_reads([rows]), features)
     molecules = _molecules(solver, solver.best(solver.problem))
     return np.bincount(solver.targets[solver.isoform], molecules[solver.isoform], len(features.transcripts))
 
@@ -89,9 +95,11 @@ def judge_presence(pooled: Path, catalogue: Path, design: Path, block: int, bloc
     listed, plan, tables = Catalogue(catalogue), Design.model_validate_json(design.read_bytes()), []
     folders = {read_reads(folder)[1]["sample"]: folder for folder in pooled.iterdir()}
     for condition, names in plan.by_condition(folders).items():
-        samples = [read_reads(folders[name])[0] for name in names]
-        solver = Solver(_long_rows(samples), listed.features)
-        confidence, converged = _judge(solver, block, blocks)
+        whole = [read_reads(folders[name])[0] for name in names]
+        wanted = _in_block(whole, listed.features, block, blocks)
+        samples = [_long_rows(own, wanted) for own in whole]
+        solver = Solver(long_reads(samples), listed.features)
+        confidence, converged = _judge(solver)
         kept = solver.isoform & (confidence >= LEAST_CONFIDENCE) & np.isin(solver.targets, listed.models.transcript)
         transcripts = solver.targets[kept]
         rates = np.column_stack([_rates(own, listed.features)[transcripts] for own in samples])

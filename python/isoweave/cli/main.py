@@ -152,7 +152,7 @@ def demo(outdir: Outdir, threads: Threads = None) -> None:
     from isoweave.simulate.scoring import score_sample
 
     library, results = outdir / "library", outdir / "results"
-    typer.echo("Simulating a library. The first run after an install also compiles, for a minute or two.", err=True)
+    typer.echo("Simulating a library.", err=True)
     simulate_library(library, Recipe())
     reference: dict[str, Any] = {"fasta": library / "genome.fa", "gtf": library / "genes.gtf"}
     _run_and_report(Options(reads=[library / "reads.fastq.gz"], outdir=results, threads=threads, **reference))

@@ -1,6 +1,6 @@
 """Find a layout's heads and tails in a read.
 
-A *flank* is either, on either strand. A bit-parallel search for its outer adapter says where to look, and Viterbi
+A *flank* is either, on either strand. The hits of its outer adapter, its *anchor*, say where to look, and Viterbi
 decides there. A flank on the read's own strand *opens* a cDNA to its right; one on the other *closes* one to its left.
 """
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isoweave.demux.anchors import ANCHOR_LENGTH
 from isoweave.demux.hmm import (
     FIXED,
     IN_BARCODE,
@@ -25,14 +26,13 @@ from isoweave.demux.hmm import (
     viterbi,
 )
 from isoweave.demux.layout import Layout
-from isoweave.dna import ERROR_CHANCE, N, fill_masks, follow_poly, myers_step, reverse_complement
+from isoweave.dna import ERROR_CHANCE, N, follow_poly
 from isoweave.jit import inner, kernel
 
 TAG_FLANK = 12  # states kept on each side of the barcode and UMI, to fix their position
 TAG_DRIFT = 5  # bases by which the tag window allows them to shift
 END_ZONE = 150  # bases at a read's end that sequencing adapters and their barcodes may take
 HEAD, TAIL, NONE = 0, 1, 2
-_ANCHOR_LENGTH, _ANCHOR_EDITS = 22, 5  # matches random sequence once in about 50 kb
 _HIT_DRIFT = 7
 # Log odds needed of a flank: where one is expected; anywhere in a read (a concatemer); and for its barcode to name a
 # droplet, which is more than a poly(T) inside a transcript reaches by chance.
@@ -41,8 +41,7 @@ _EXPECTED, _ANYWHERE, _PLAIN = 10 * NAT, 18 * NAT, 28 * NAT
 
 class Model(NamedTuple):
     profiles: tuple[Profile, Profile]
-    masks: np.ndarray  # [head or tail, strand, base]: Myers masks of the outer adapter's inner end
-    anchors: np.ndarray  # [head or tail]: that part's first state and length
+    anchors: np.ndarray  # [head or tail]: the first state and the length of the outer adapter's inner end
     tag_state: int  # the first of the tag window
     fields: np.ndarray  # where the tag window, barcode, UMI and sample index start among a flank's readings
     sense: bool
@@ -67,42 +66,11 @@ def tag_states(head: Profile) -> tuple[int, int]:
 
 def build_model(layout: Layout) -> Model:
     profiles = head_profile(layout), tail_profile(layout)
-    masks, anchors = np.zeros((2, 2, 4), np.int64), np.zeros((2, 2), np.int64)
-    for kind, profile in enumerate(profiles):
-        end = int(np.argmax(np.append(profile.roles != FIXED, True)))
-        anchor = profile.bases[max(0, end - _ANCHOR_LENGTH) : end]
-        anchors[kind] = end - len(anchor), len(anchor)
-        fill_masks(anchor, masks[kind, 0])
-        fill_masks(reverse_complement(anchor), masks[kind, 1])
+    ends = (int(np.argmax(np.append(profile.roles != FIXED, True))) for profile in profiles)
+    anchors = np.array([(max(0, end - ANCHOR_LENGTH), min(end, ANCHOR_LENGTH)) for end in ends])
     first, last = tag_states(profiles[HEAD]) if layout.barcode_length else (0, -2 * TAG_DRIFT - 1)
     sizes = 0, last - first + 2 * TAG_DRIFT + 1, layout.barcode_length, layout.umi_length, layout.index_length
-    return Model(profiles, masks, anchors, first, np.cumsum(sizes), layout.sense)
-
-
-@kernel
-def find_anchors(read: np.ndarray, masks: np.ndarray, length: int, edits: int) -> list[tuple[int, int]]:
-    """Each (strand, end) at which a pattern or its reverse complement fits within `edits`, best among its like."""
-    hits = [(0, 0)][:0]
-    best, ends = np.full(2, edits + 1), np.zeros(2, np.int64)
-    plus, minus, distance = -1, 0, length
-    other_plus, other_minus, other_distance = -1, 0, length
-    for position in range(len(read)):
-        base = np.uint64(read[position] & 3)
-        plus, minus, change = myers_step(plus, minus, masks[0, base], length - 1)
-        other_plus, other_minus, other_change = myers_step(other_plus, other_minus, masks[1, base], length - 1)
-        distance, other_distance = distance + change, other_distance + other_change
-        if distance <= edits or other_distance <= edits:
-            for strand in range(2):
-                found = other_distance if strand else distance
-                if found <= edits and best[strand] <= edits and position + 1 - ends[strand] > length // 2:
-                    hits.append((strand, ends[strand]))
-                    best[strand] = edits + 1
-                if found < best[strand]:
-                    best[strand], ends[strand] = found, position + 1
-    for strand in range(2):
-        if best[strand] <= edits:
-            hits.append((strand, ends[strand]))
-    return hits
+    return Model(profiles, anchors, first, np.cumsum(sizes), layout.sense)
 
 
 @inner
@@ -167,19 +135,17 @@ def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: in
 
 
 @kernel
-def find_flanks(read: np.ndarray, model: Model, work: Workspace) -> list[Flank]:
+def find_flanks(read: np.ndarray, hits: np.ndarray, model: Model, work: Workspace) -> list[Flank]:
     """Left to right, between two marks for the read's ends. Of flanks that overlap, the better one stays."""
     found = [no_flank(0, False, model)]
-    for kind in range(2):
-        first, length = model.anchors[kind]
-        for strand, end in find_anchors(read, model.masks[kind], length, _ANCHOR_EDITS * length // _ANCHOR_LENGTH):
-            start = (len(read) - end if strand else end - length) - first
-            flank = _fit_flank(read, model, kind, strand == 0, start - _HIT_DRIFT, 2 * _HIT_DRIFT + 1, work)
-            if flank.score >= (_EXPECTED if start < END_ZONE else _ANYWHERE):
-                slot = len(found)
-                while found[slot - 1].left > flank.left:
-                    slot -= 1
-                found.insert(slot, flank)
+    for kind, strand, end in hits:
+        start = (len(read) - end if strand else end - model.anchors[kind, 1]) - model.anchors[kind, 0]
+        flank = _fit_flank(read, model, kind, strand == 0, start - _HIT_DRIFT, 2 * _HIT_DRIFT + 1, work)
+        if flank.score >= (_EXPECTED if start < END_ZONE else _ANYWHERE):
+            slot = len(found)
+            while found[slot - 1].left > flank.left:
+                slot -= 1
+            found.insert(slot, flank)
     flanks = found[:1]
     for flank in found[1:]:
         # A faint adapter on the inner side of a plainer one of its kind is a look-alike in the transcript, unless it

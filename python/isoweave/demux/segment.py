@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from isoweave.demux.anchors import find_anchors
 from isoweave.demux.flanks import (
     END_ZONE,
     HEAD,
@@ -61,7 +62,7 @@ def _fate(left: Flank, right: Flank, needs_head: bool) -> int:
 
 
 @kernel
-def _segment(reads: Ragged, model: Model) -> tuple[np.ndarray, Ragged, np.ndarray]:
+def _segment(reads: Ragged, hits: Ragged, model: Model) -> tuple[np.ndarray, Ragged, np.ndarray]:
     work = new_workspace(max(len(model.profiles[0].bases), len(model.profiles[1].bases)), END_ZONE)
     table, readings = (
         np.empty((len(reads.offsets), len(_FIELDS)), np.int64),
@@ -70,7 +71,7 @@ def _segment(reads: Ragged, model: Model) -> tuple[np.ndarray, Ragged, np.ndarra
     cdnas, cdna_ends = np.empty(reads.offsets[-1] - reads.offsets[0], np.uint8), [0]
     for number in range(len(reads.offsets) - 1):
         read = reads.values[reads.offsets[number] : reads.offsets[number + 1]]
-        flanks = find_flanks(read, model, work)
+        flanks = find_flanks(read, hits.values[hits.offsets[number] : hits.offsets[number + 1]], model, work)
         for i in range(len(flanks) - 1):
             before, after, rows = flanks[i], flanks[i + 1], len(cdna_ends) - 1
             outside = not before.opens and after.opens and len(flanks) > 2  # some other stretch has a flank
@@ -117,8 +118,9 @@ def _binary(matrix: np.ndarray) -> pa.Array:
 
 
 def _by_adapters(reads: pa.Table, layout: Layout) -> dict[str, object]:
-    model = build_model(layout)
-    numbers, cdnas, readings = _segment(Ragged.from_arrow(reads["calls"]), model)
+    model, calls = build_model(layout), Ragged.from_arrow(reads["calls"])
+    anchors = (own.bases[first:][:length] for own, (first, length) in zip(model.profiles, model.anchors, strict=True))
+    numbers, cdnas, readings = _segment(calls, find_anchors(calls, *anchors), model)
     found = dict(zip(_FIELDS, np.ascontiguousarray(numbers.T), strict=True))
     tag, barcode, umi, index = np.split(readings, model.fields[1:-1], axis=1)
     head, tail, clean = (found.pop(name) == 1 for name in _FIELDS[-3:])

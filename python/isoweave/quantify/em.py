@@ -109,9 +109,14 @@ def posteriors(options: Ragged, likelihoods: np.ndarray, abundance: np.ndarray) 
     return normalised(abundance[options.values] * likelihoods, options.offsets)
 
 
+def solve_long(problem: Problem, prior: np.ndarray, steps: int = MOST_STEPS) -> np.ndarray:
+    """Of a problem with only long reads."""
+    communities = find_communities(problem.options, joined_by_rows(problem.options, len(prior)))
+    return solve(problem, communities, np.stack([prior, np.zeros(len(prior))]), steps=steps)
+
+
 def estimate(options: Ragged, likelihoods: np.ndarray, prior: np.ndarray, steps: int = MOST_STEPS) -> np.ndarray:
     """The posterior of each option of single molecules. `prior` has each target's pseudocount."""
     rows, nothing = len(options.offsets) - 1, np.zeros(len(prior))
     problem = Problem(options, likelihoods, np.ones(rows), np.full(rows, LONG), np.stack([nothing + 1, nothing]))
-    communities = find_communities(options, joined_by_rows(options, len(prior)))
-    return posteriors(options, likelihoods, solve(problem, communities, np.stack([prior, nothing]), steps=steps))
+    return posteriors(options, likelihoods, solve_long(problem, prior, steps))

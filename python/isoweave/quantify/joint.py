@@ -4,23 +4,22 @@ Within a community of genes that share reads, the two kinds agree on the shares 
 idea of the community's level, since both have biases that go by gene.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from isoweave.dna import scramble_all
 from isoweave.graphs import joined_by_rows
-from isoweave.quantify.em import LONG, SHORT, Problem, find_communities, normalised, posteriors, solve
+from isoweave.quantify.alike import Rows, merge_alike
+from isoweave.quantify.em import LONG, SHORT, Problem, find_communities, posteriors, solve
 from isoweave.quantify.matching import Kind
 from isoweave.quantify.targets import describe_targets
-from isoweave.ragged import Ragged, expand, run_offsets
+from isoweave.ragged import Ragged
 from isoweave.reference.models import Features
 from isoweave.tables import column, notes, read_table, write_table
 
-_ALIKE = 0.7  # the width, in natural logs, of the likelihood ratios that are merged
-_NEGLIGIBLE = 1e-6  # of a row's best likelihood
 _GENE_BIAS = 0.05  # by which either kind of read is off for a gene, however deep
 
 
@@ -31,23 +30,8 @@ class Reads(NamedTuple):
     targets: np.ndarray  # their numbers in the catalogue
 
 
-def merge_alike(options: Ragged, likelihoods: np.ndarray, counts: np.ndarray) -> tuple[Ragged, np.ndarray, np.ndarray]:
-    """Rows with the same targets and nearly the same ratios of likelihoods become one, with the mean of those."""
-    keys, which = np.unique(options.owners() << 32 | options.values, return_inverse=True)
-    row, target, weights = keys >> 32, keys & 0xFFFFFFFF, np.bincount(which, likelihoods)
-    weights = weights / np.maximum.reduceat(weights, run_offsets(row)[:-1])[row]
-    row, target, weights = (values[weights >= _NEGLIGIBLE] for values in (row, target, weights))
-    offsets, steps = run_offsets(row), np.round(-np.log(weights) / _ALIKE).astype(np.int64)
-    hashes = np.bitwise_xor.reduceat(scramble_all(target << 8 | steps), offsets[:-1])
-    _, firsts, merged = np.unique(hashes, return_index=True, return_inverse=True)
-    kept = expand(offsets, firsts)
-    slot = kept.offsets[merged[row]] + np.arange(len(row)) - offsets[row]
-    means = np.bincount(slot, normalised(weights, offsets) * counts[row])
-    return Ragged(target[kept.values], kept.offsets), normalised(means, kept.offsets), np.bincount(merged, counts)
-
-
-def long_reads(options: Ragged, likelihoods: np.ndarray, counts: np.ndarray) -> Reads:
-    options, likelihoods, counts = merge_alike(options, likelihoods, counts)
+def long_reads(parts: Iterable[Rows]) -> Reads:
+    options, likelihoods, counts = merge_alike(parts)
     targets, numbers = np.unique(options.values, return_inverse=True)
     exposure = np.stack([np.ones(len(targets)), np.zeros(len(targets))])
     return Reads(
@@ -96,7 +80,7 @@ class Solver:
     def solve(self, problem: Problem, prior: np.ndarray | float = 0.0, **limits: Any) -> np.ndarray:
         """`prior` has pseudocounts of isoforms. They are of long reads, if there are any."""
         pseudocounts = np.zeros_like(problem.exposure)
-        pseudocounts[problem.kinds.min()] = prior * self.isoform
+        pseudocounts[problem.kinds.min(initial=SHORT)] = prior * self.isoform
         return solve(problem, self.communities, pseudocounts, **limits)
 
     def best(self, problem: Problem) -> np.ndarray:

@@ -15,18 +15,20 @@ _PRIOR = 10.0  # molecules, with which a pile is taken to be like the rest of it
 _SURE = 15  # log likelihood ratio
 
 
-def pile_factors(
-    targets: Ragged, five_prime: np.ndarray, posterior: np.ndarray, ends: np.ndarray, to_end: np.ndarray
-) -> np.ndarray:
-    """For each option, how much likelier its target is to end there than the model says.
+def end_elsewhere(targets: Ragged, mature: np.ndarray, to_end: np.ndarray) -> np.ndarray:
+    """The mature molecules that end at no site of the catalogue. `mature` has the posterior of options that are."""
+    sure = np.add.reduceat(mature, targets.offsets[:-1]) > 0.9
+    return np.flatnonzero(sure & (np.minimum.reduceat(abs(to_end), targets.offsets[:-1]) > _WIDTH))
 
-    `five_prime` is the likelihood of the 5' end alone, or 0 of what is no isoform. `ends` are the 3' ends' positions.
+
+def pile_factors(targets: Ragged, five_prime: np.ndarray, posterior: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """For each option of those molecules, how much likelier its target is to end there than the model says.
+
+    `five_prime` is the likelihood of the 5' end alone, or 0 of what is no isoform. `ends` are the molecules' 3' ends.
     """
-    mature = np.add.reduceat(posterior * (five_prime > 0), targets.offsets[:-1]) > 0.9
-    elsewhere = np.flatnonzero(mature & (np.minimum.reduceat(abs(to_end), targets.offsets[:-1]) > _WIDTH))
-    _, pile, sizes = np.unique(ends[targets.offsets[elsewhere]] // _WIDTH, return_inverse=True, return_counts=True)
+    _, pile, sizes = np.unique(ends // _WIDTH, return_inverse=True, return_counts=True)
     kept = sizes[pile] >= _LEAST_MOLECULES
-    options, factors, pile = expand(targets.offsets, elsewhere[kept]), np.ones(len(posterior)), pile[kept]
+    options, factors, pile = expand(targets.offsets, np.flatnonzero(kept)), np.ones(len(posterior)), pile[kept]
     pairs, pair = np.unique(pile[options.owners()] << 32 | targets.values[options.values], return_inverse=True)
     weights, before = five_prime[options.values], np.bincount(pair, posterior[options.values], len(pairs)) + 1e-9
     prior = _PRIOR * before / sizes[pairs >> 32]

@@ -1,6 +1,5 @@
 """The stage from a sample's options to its counts."""
 
-from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,68 +15,26 @@ from isoweave.errors import EmptySample, reconcile
 from isoweave.fates import Fate
 from isoweave.graphs import joined_by_rows
 from isoweave.quantify.counting import Counts, count_molecules
-from isoweave.quantify.em import Problem, estimate, posteriors
-from isoweave.quantify.ends import Ends, learn_ends, likelihoods
+from isoweave.quantify.em import posteriors, solve_long
 from isoweave.quantify.hybrid import long_weights
 from isoweave.quantify.joint import Reads, Solver, join_reads, long_reads, read_reads, write_reads
-from isoweave.quantify.matching import Kind
 from isoweave.quantify.neighbours import group_cells
-from isoweave.quantify.piles import pile_factors
 from isoweave.quantify.shown import list_shown
-from isoweave.quantify.targets import number_targets
-from isoweave.ragged import Ragged, expand, run_offsets
-from isoweave.reference.models import Features
+from isoweave.quantify.targets import count_targets
+from isoweave.quantify.weights import Shard, by_target, open_shard, sample_of, weigh_options
+from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column, files_in, gather, notes, numbered, read_table, with_columns, write_table
 
-_LEARNING_MOLECULES = 60_000
 _PROFILE_MOLECULES = 8000  # whose ends are kept, for simulations to imitate
+_FAINT = 1e-3  # a posterior that is left out when cells are compared
 _POOLED_WEIGHT = 20.0  # molecules for each community, with which the whole sample's shares enter a group's
 
 
-def _ends(options: pa.Table) -> Ends:
-    return Ends(column(options, "kind") == Kind.ISOFORM, *(column(options, name) for name in Ends._fields[1:]))
-
-
-def _targets(shards: list[pa.Table], features: Features) -> Ragged:
-    """Each molecule's."""
-    values, lengths = [], []
-    for options in shards:
-        values.append(
-            number_targets(column(options, "kind"), column(options, "gene"), column(options, "transcript"), features)
-        )
-        lengths.append(np.diff(run_offsets(column(options, "molecule"))))
-    return Ragged.from_lengths(np.concatenate(values).astype(np.int64), np.concatenate(lengths))
-
-
-def _sample(shards: list[pa.Table], molecules: int, of: int) -> list[pa.Table]:
-    """About so many, by the low bits of their hash, since the high ones will draw the molecule's gene."""
-    return [options.filter(column(options, "chance") * 2**20 % 1 < molecules / of) for options in shards]
-
-
-def _posteriors(targets: Ragged, weights: np.ndarray, solver: Solver, problem: Problem) -> np.ndarray:
-    abundance = np.full(max(targets.values.max(), solver.targets[-1]) + 1, 1e-30)
-    abundance[solver.targets] = solver.best(problem)
-    return posteriors(targets, weights, abundance)
-
-
-def _likelihoods(shards: list[pa.Table], targets: Ragged, features: Features) -> np.ndarray:
-    sample = _sample(shards, _LEARNING_MOLECULES, len(targets.offsets) - 1)
-    model = learn_ends(_ends(pa.concat_tables(sample)), _targets(sample, features))
-    weights, five_prime = np.concatenate([likelihoods(_ends(options), model) for options in shards], axis=1)
-    solver = Solver(long_reads(targets, weights, np.ones(len(targets.offsets) - 1)), features)
-    ends, to_end, kind = (column(pa.concat_tables(shards), name) for name in ("end", "to_end", "kind"))
-    five_prime *= kind == Kind.ISOFORM
-    return weights * pile_factors(
-        targets, five_prime, _posteriors(targets, weights, solver, solver.problem), ends, to_end
-    )
-
-
 def _pool(
-    targets: Ragged, weights: np.ndarray, in_cells: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str
+    shards: list[Shard], is_cell: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str
 ) -> tuple[np.ndarray, Reads, dict[str, Any]]:
-    """Each option's posterior by all that the cells and any short reads show; that problem, and the facts about it."""
-    own = expand(targets.offsets, np.flatnonzero(in_cells))
-    reads = long_reads(Ragged(targets.values[own.values], own.offsets), weights[own.values], np.ones(in_cells.sum()))
+    """Each target's abundance by all that the cells and any short reads show; that problem, and the facts about it."""
+    reads = long_reads(shard.rows(is_cell[shard.droplets]) for shard in shards)
     facts: dict[str, Any] = {}
     if short:
         fragments, facts = read_reads(short)
@@ -86,26 +43,40 @@ def _pool(
         )
     solver = Solver(reads, catalogue.features)
     chosen = long_weights(solver, choice)
-    return (
-        _posteriors(targets, weights, solver, solver.weighted(chosen)),
-        reads,
-        facts | {"long_weights": chosen.tolist()},
-    )
+    abundance = by_target(solver.targets, solver.best(solver.weighted(chosen)), count_targets(catalogue.features))
+    return abundance, reads, facts | {"long_weights": chosen.tolist()}
 
 
-def _within_groups(
-    shards: list[pa.Table], targets: Ragged, weights: np.ndarray, pooled: np.ndarray, is_cell: np.ndarray, genes: int
-) -> np.ndarray:
-    """The posteriors within each group of similar cells. Empty droplets are a group of their own."""
-    count = targets.values.max() + 1
-    droplet, gene = (column(pa.concat_tables(shards), name) for name in ("droplet", "gene"))
-    expression = csr_array((pooled, (droplet, gene)), (len(is_cell), genes))
-    groups = np.zeros(len(is_cell), np.int64)
-    groups[is_cell] = 1 + group_cells(expression[np.flatnonzero(is_cell)])
-    abundance, community = np.bincount(targets.values, pooled, count), joined_by_rows(targets, count)
-    prior = _POOLED_WEIGHT * abundance / np.maximum(np.bincount(community, abundance), 1e-30)[community]
-    prior = np.tile(prior, groups.max() + 1)
-    return estimate(Ragged(groups[droplet] * count + targets.values, targets.offsets), weights, prior)
+def _group_droplets(shards: list[Shard], abundance: np.ndarray, is_cell: np.ndarray, genes: int) -> np.ndarray:
+    """Similar cells are a group. Empty droplets are group 0."""
+    cells, parts = np.cumsum(is_cell) - 1, []
+    for shard in shards:
+        options = read_table(shard.path)
+        droplet, gene, pooled = column(options, "droplet"), column(options, "gene"), shard.posteriors(abundance)
+        own = is_cell[droplet] & (pooled >= _FAINT)
+        keys, which = np.unique(cells[droplet[own]] * genes + gene[own], return_inverse=True)
+        parts.append((np.bincount(which, pooled[own]), *(np.int32(side) for side in np.divmod(keys, genes))))
+    counts, *places = map(np.concatenate, zip(*parts, strict=True))
+    groups = np.zeros(len(is_cell), np.int32)
+    groups[is_cell] = 1 + group_cells(csr_array((counts, places), (is_cell.sum(), genes)))
+    return groups
+
+
+def _in_groups(shard: Shard, groups: np.ndarray, count: int) -> Shard:
+    """With `count` targets of its own for each group."""
+    values = np.repeat(groups[shard.droplets], shard.targets.lengths()) * count + shard.targets.values
+    return shard._replace(targets=Ragged(values, shard.targets.offsets))
+
+
+def _within_groups(shards: list[Shard], abundance: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each target's abundance in each group."""
+    count = len(abundance)
+    problem, grouped = long_reads(_in_groups(shard, groups, count).rows() for shard in shards)
+    targets = Ragged(grouped[problem.options.values] % count, problem.options.offsets)
+    molecules = posteriors(targets, problem.likelihoods, abundance) * np.repeat(problem.counts, targets.lengths())
+    molecules, community = np.bincount(targets.values, molecules, count), joined_by_rows(targets, count)
+    prior = _POOLED_WEIGHT * molecules / np.maximum(np.bincount(community, molecules), 1e-30)[community]
+    return by_target(grouped, solve_long(problem, prior[grouped % count]), (groups.max() + 1) * count)
 
 
 def _verdicts(places: pa.Table, options: pa.Table, counts: Counts, is_cell: np.ndarray) -> pa.Table:
@@ -154,39 +125,35 @@ def quantify(
     Writes a table for each shard to `verdicts`, `genes`, `isoforms` and, of cells, `shown` in `out`; and to `pooled`
     what is said of the sample as a whole.
     """
-    listed, shards, own = read_table(droplets), [read_table(path) for path in files_in(options)], Catalogue(catalogue)
+    listed, own, sample = read_table(droplets), Catalogue(catalogue), read_library(library).sample
+    shards = [open_shard(path, own.features) for path in files_in(options)]
     reconcile("Shards", planned=notes(listed)["shards"], matched=len(shards), placed=len(files_in(places)))
-    is_cell, targets, bulk = (
-        column(listed, "is_cell"),
-        _targets(shards, own.features),
-        notes(listed)["method"] == "bulk",
-    )
-    in_cells = is_cell[column(pa.concat_tables(shards), "droplet")[targets.offsets[:-1]]]
-    if not in_cells.any():
+    is_cell, bulk = column(listed, "is_cell"), notes(listed)["method"] == "bulk"
+    if not any(is_cell[shard.droplets].any() for shard in shards):
         raise EmptySample(
-            f"Sample {read_library(library).sample}: no read aligns to a gene. "
+            f"Sample {sample}: no read aligns to a gene. "
             "Check that the genome and annotation are those of the sample's species."
         )
-    weights = _likelihoods(shards, targets, own.features)
-    pooled, reads, facts = _pool(targets, weights, in_cells, own, short, hybrid_weights)
-    write_reads(out / "pooled", reads, sample=read_library(library).sample, as_counted=not (bulk and short), **facts)
-    found = pooled if bulk else _within_groups(shards, targets, weights, pooled, is_cell, len(own.features.genes))
-    by_shard = Ragged.from_lengths(found, np.array([len(shard) for shard in shards]))
-    for number, (shard, rows) in enumerate(zip(shards, starmap(slice, pairwise(by_shard.offsets)), strict=True)):
-        counts, placed = count_molecules(shard, found[rows], is_cell), read_table(numbered(places, number))
-        verdicts = _verdicts(placed, shard, counts, is_cell)
-        for name, table in ("verdicts", verdicts), ("genes", counts.genes), ("isoforms", counts.isoforms):
-            write_table(numbered(out / name, number), table)
+    weigh_options(shards, own.features)
+    pooled, reads, facts = _pool(shards, is_cell, own, short, hybrid_weights)
+    write_reads(out / "pooled", reads, sample=sample, as_counted=not (bulk and short), **facts)
+    groups, abundance, ends = np.zeros(len(is_cell), np.int32), pooled, []
+    if not bulk:
+        groups = _group_droplets(shards, pooled, is_cell, len(own.features.genes))
+        abundance = _within_groups(shards, pooled, groups)
+    for number, shard in enumerate(shards):
+        table, placed = read_table(shard.path), read_table(numbered(places, number))
+        posterior = _in_groups(shard, groups, len(pooled)).posteriors(abundance)
+        counts = count_molecules(table, posterior, is_cell)
+        verdicts = _verdicts(placed, table, counts, is_cell)
+        for name, found in ("verdicts", verdicts), ("genes", counts.genes), ("isoforms", counts.isoforms):
+            write_table(numbered(out / name, number), found)
         if not bulk:
-            shown = list_shown(placed, shard, weights[rows], pooled[rows], is_cell)
-            write_table(numbered(out / "shown", number), shown, sample=read_library(library).sample)
+            shown = list_shown(placed, table, shard.weights, shard.posteriors(pooled), is_cell)
+            write_table(numbered(out / "shown", number), shown, sample=sample)
+        ends.append(sample_of(with_columns(table, posterior=posterior), _PROFILE_MOLECULES, shards))
     for name, features in zip(("gene", "isoform"), own.features, strict=True):
         _totals(gather(files_in(out / f"{name}s")), is_cell, len(features)).write_parquet(
             out / "pooled" / f"{name}_totals.parquet"
         )
-    ends = _sample(
-        [with_columns(shard, posterior=by_shard.row(i)) for i, shard in enumerate(shards)],
-        _PROFILE_MOLECULES,
-        len(in_cells),
-    )
     write_table(out / "pooled" / "ends.arrow", pa.concat_tables(ends).combine_chunks())

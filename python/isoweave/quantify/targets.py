@@ -11,6 +11,10 @@ def number_targets(kind: np.ndarray, gene: np.ndarray, transcript: np.ndarray, f
     return np.where(kind == Kind.ISOFORM, transcript, others)
 
 
+def count_targets(features: Features) -> int:
+    return len(features.transcripts) + (len(Kind) - 1) * len(features.genes)
+
+
 def describe_targets(targets: np.ndarray, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """The kind and the gene of each."""
     kind, gene = np.divmod(targets - len(features.transcripts), len(features.genes))

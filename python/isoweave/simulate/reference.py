@@ -51,9 +51,9 @@ def write_reference(fasta: Path, gtf: Path, genes: int, rng: np.random.Generator
             contig = f"chr{gene // _GENES_PER_CONTIG + 1}"
             if gene % _GENES_PER_CONTIG == 0:
                 offset = 0
-                sequences.write(f">{contig}\n")
+                sequences.write("\n" * (gene > 0) + f">{contig}\n")  # each on one line, so that it can be indexed
             (codes, isoforms), strand = _gene(rng), "+-"[rng.integers(2)]
-            sequences.write(decode(codes if strand == "+" else reverse_complement(codes)) + "\n")
+            sequences.write(decode(codes if strand == "+" else reverse_complement(codes)))
             for number, exons in enumerate(isoforms, 1):
                 names = f'gene_id "G{gene + 1}"; transcript_id "G{gene + 1}.{number}"; gene_name "Gene{gene + 1}";'
                 for start, end in (
@@ -63,3 +63,4 @@ def write_reference(fasta: Path, gtf: Path, genes: int, rng: np.random.Generator
                         f"{contig}\tsimulated\texon\t{offset + start + 1}\t{offset + end}\t.\t{strand}\t.\t{names}\n"
                     )
             offset += len(codes)
+        sequences.write("\n")

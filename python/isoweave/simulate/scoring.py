@@ -54,52 +54,71 @@ def _retrieval(name: str, found: set, real: set, findable: set) -> dict[str, flo
     }
 
 
-def _discoveries(library: Path, results: Path, mature: pl.DataFrame) -> tuple[dict[str, float], dict[str, str]]:
-    """The scores, and the true name of each new isoform and fusion that is right."""
-    true, given, listed = map(
-        intron_chains, (library / "truth" / "genes.gtf", library / "genes.gtf", results.parent / "catalogue.gtf")
-    )
-    hidden, new = true.join(given, on="chain", how="anti"), listed.join(given, on="chain", how="anti")
-    findable = mature.group_by("transcript_id").len().filter(pl.col("len") >= _FINDABLE)
-    chains = (set(table["chain"]) for table in (new, hidden, hidden.join(findable, on="transcript_id")))
-    fusions, called = _table(library / "truth" / "fusions.tsv"), _table(results / "fusions.tsv")
-    pair = pl.format("{}::{}", "left_gene", "right_gene")
-    common = fusions.filter(pair.is_in(findable["transcript_id"].implode()))
-    joins = (set(table[fusions.columns].rows()) for table in (called, fusions, common))
-    names = dict(new.join(hidden, on="chain").select("transcript_id", "transcript_id_right").rows())
-    fused = _table(results / "fusions" / "isoforms.tsv").join(called.select("fusion_id", pair=pair), on="fusion_id")
-    names |= dict(fused.select("transcript_id", "pair").rows()) | dict(fused.select("fusion_id", "pair").rows())
-    return _retrieval("new_isoform", *chains) | _retrieval("fusion", *joins), names
+class Truth:
+    """Of a simulated library of cells. Each method scores one kind of result, whichever tool it is from."""
+
+    def __init__(self, library: Path):
+        self._library, self.cells = library, _table(library / "truth" / "cells.tsv")
+        self._molecules = self._counted("molecules").join(self.cells, on="barcode")
+        self._mature = self._molecules.drop_nulls("transcript_id")
+        self._findable = self._mature.group_by("transcript_id").len().filter(pl.col("len") >= _FINDABLE)
+        self._names: dict[str, str] = {}  # the true one of each new isoform and fusion that was scored and is right
+
+    def _counted(self, name: str) -> pl.DataFrame:
+        return _table(self._library / "truth" / f"{name}.tsv").with_columns(count=1.0)
+
+    def barcodes(self, found: pl.DataFrame) -> dict[str, float]:
+        """`found` has the `read` and `barcode` of each cDNA that was given one."""
+        reads, found = self._counted("reads"), found.with_columns(count=1.0)
+        of_cells = reads.join(self.cells, on="barcode")
+        return {
+            "barcode_precision": _shared(reads, found) / len(found),
+            "barcode_recall": _shared(of_cells, found) / len(of_cells),
+        }
+
+    def new_isoforms(self, gtf: Path) -> dict[str, float]:
+        true, given, listed = map(intron_chains, (self._library / "truth/genes.gtf", self._library / "genes.gtf", gtf))
+        hidden, new = true.join(given, on="chain", how="anti"), listed.join(given, on="chain", how="anti")
+        self._names |= dict(new.join(hidden, on="chain").select("transcript_id", "transcript_id_right").rows())
+        tables = new, hidden, hidden.join(self._findable, on="transcript_id")
+        return _retrieval("new_isoform", *(set(table["chain"]) for table in tables))
+
+    def fusions(self, called: pl.DataFrame, isoforms: pl.DataFrame | None = None) -> dict[str, float]:
+        """Both have columns as in `fusions.tsv` and `fusions/isoforms.tsv`."""
+        true, pair = _table(self._library / "truth" / "fusions.tsv"), pl.format("{}::{}", "left_gene", "right_gene")
+        if isoforms is not None:
+            fused = isoforms.join(called.select("fusion_id", pair=pair), on="fusion_id")
+            self._names |= dict(fused["transcript_id", "pair"].rows() + fused["fusion_id", "pair"].rows())
+        common = true.filter(pair.is_in(self._findable["transcript_id"].implode()))
+        return _retrieval("fusion", *(set(table[true.columns].rows()) for table in (called, true, common)))
+
+    def counts(self, genes: pl.DataFrame, isoforms: pl.DataFrame) -> dict[str, float]:
+        """As `read_counts` gives them. Score the new isoforms and fusions first, so that their counts are recognised.
+
+        An error is the sum of absolute differences from the true counts of the true cells, as a share of their total.
+        """
+        genes, isoforms = (
+            own.with_columns(pl.col(key).replace(self._names)).join(self.cells, on="barcode")
+            for own, key in ((genes, "gene_id"), (isoforms, "transcript_id"))
+        )
+        return {
+            "gene_error": _error(self._molecules, genes, "barcode", "gene_id"),
+            "isoform_error": _error(self._mature, isoforms, "barcode", "transcript_id"),
+            "cell_type_isoform_error": _error(self._mature, isoforms, "cell_type", "transcript_id"),
+        }
 
 
 def score_sample(library: Path, results: Path) -> dict[str, float]:
-    """An error is the sum of absolute differences from the true counts of the true cells, as a share of their total."""
-    cells = _table(library / "truth" / "cells.tsv")
-    one = {"count": pl.lit(1.0)}
-    reads, molecules = (
-        _table(library / "truth" / f"{name}.tsv").with_columns(**one) for name in ("reads", "molecules")
+    truth, called = Truth(library), set(_table(results / "genes" / "barcodes.tsv.gz", False).to_series())
+    found = truth.new_isoforms(results.parent / "catalogue.gtf")
+    if (results / "fusions.tsv").exists():
+        found |= truth.fusions(_table(results / "fusions.tsv"), _table(results / "fusions" / "isoforms.tsv"))
+    return (
+        truth.barcodes(pl.read_parquet(results / "reads.parquet", columns=["read", "barcode"], glob=False).drop_nulls())
+        | {"cell_f1": 2 * len(called.intersection(truth.cells["barcode"])) / (len(called) + len(truth.cells))}
+        | truth.counts(read_counts(results / "genes", "gene_id"), read_counts(results / "isoforms", "transcript_id"))
+        | found
     )
-    found = (
-        pl.read_parquet(results / "reads.parquet", columns=["read", "barcode"], glob=False)
-        .drop_nulls()
-        .with_columns(**one)
-    )
-    called = _table(results / "genes" / "barcodes.tsv.gz", False).to_series()
-    reads_of_cells, molecules = reads.join(cells, on="barcode"), molecules.join(cells, on="barcode")
-    mature = molecules.drop_nulls("transcript_id")
-    scores, names = _discoveries(library, results, mature)
-    genes, isoforms = (
-        read_counts(results / folder, key).with_columns(pl.col(key).replace(names)).join(cells, on="barcode")
-        for folder, key in (("genes", "gene_id"), ("isoforms", "transcript_id"))
-    )
-    return {
-        "barcode_precision": _shared(reads, found) / len(found),
-        "barcode_recall": _shared(reads_of_cells, found) / len(reads_of_cells),
-        "cell_f1": 2 * len(set(called) & set(cells["barcode"])) / (len(called) + len(cells)),
-        "gene_error": _error(molecules, genes, "barcode", "gene_id"),
-        "isoform_error": _error(mature, isoforms, "barcode", "transcript_id"),
-        "cell_type_isoform_error": _error(mature, isoforms, "cell_type", "transcript_id"),
-    } | scores
 
 
 def relative_differences(true: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -1,12 +1,10 @@
 // A small simulated library, made once for each run of the tests, and what is true of it.
 class Library {
-    static final int READS = 6000
-
     @Lazy
     static volatile File folder = {
         def made = new File('.nf-test/library').absoluteFile
         made.deleteDir()
-        def command = ['bin/isoweave', 'simulate', '--outdir', made, '--reads', READS, '--cells', 20, '--genes', 30, '--fusions', 2, '--seed', 5]
+        def command = ['bin/isoweave', 'simulate', '--outdir', made, '--reads', 6000, '--cells', 20, '--genes', 30, '--fusions', 2, '--seed', 5]
         assert new ProcessBuilder(command*.toString()).inheritIO().start().waitFor() == 0
         made
     }()
@@ -14,6 +12,10 @@ class Library {
     static Map options(outdir) {
         [reads: "$folder/reads.fastq.gz", fasta: "$folder/genome.fa", gtf: "$folder/genes.gtf", outdir: outdir, chunk_mb: 4, shards: 2]
             .collectEntries { name, value -> [name, value.toString()] }
+    }
+
+    static int reads() {
+        new java.util.zip.GZIPInputStream(new FileInputStream("$folder/reads.fastq.gz")).readLines().size() / 4
     }
 
     static List<Map> rows(file) {

@@ -17,14 +17,14 @@ class Modules {
         "input[0] = [params: ${options.inspect()}, version: workflow.manifest.version, command: '', words: []]"
     }
 
-    // Call it in `when`, with the test's context. The modules that this one needs are run first.
+    // Call it in `when`, with the test's context. The modules before this one are run first.
     static void feed(context, String module, Map more = [:]) {
         def options = Library.options(context.outputDir) + more
         context.params.outdir = options.outdir
         def inputs = { name ->
-            name == 'SETUP' ? launch(options) : TAKES[name].split().indexed().collect { at, own -> "input[$at] = ${own.replace('.', '.out.')}_ch" }.join('\n')
+            name == 'SETUP' ? launch(options) : TAKES[name].tokenize().indexed().collect { at, own -> "input[$at] = ${own.replace('.', '.out.')}_ch" }.join('\n')
         }
-        (['SETUP'] + TAKES.keySet()).findAll { name -> TAKES[module]?.contains(name + '.') }.each { name ->
+        (['SETUP'] + TAKES.keySet()).takeWhile { name -> name != module }.each { name ->
             context.run(name) {
                 script "modules/${name.toLowerCase()}.nf"
                 workflow { inputs(name) }
