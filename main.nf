@@ -27,6 +27,7 @@ workflow {
             version: workflow.manifest.version,
             command: workflow.commandLine,
             words: args,
+            home: System.getenv('HOME') ?: '/',
         ]
     )
     plan_ch = SETUP.out.plan_ch

@@ -15,8 +15,9 @@ ROOT = Path(__file__).parent.parent
 GOOD = {"reads": "a.fq", "fasta": "g.fa", "outdir": "out"}
 
 
-def launch_of(tmp_path, params, **facts):
-    facts = {"params": params, "version": __version__, "command": "nextflow run .", "words": []} | facts
+def launch_of(tmp_path, params, **more):
+    facts = {"params": params, "version": __version__, "command": "nextflow run .", "words": []}
+    facts |= {"home": str(Path.home())} | more
     (tmp_path / "launch.json").write_text(json.dumps(facts))
     return tmp_path / "launch.json"
 
@@ -86,3 +87,10 @@ def test_a_sheet_in_a_bucket_is_planned_from_a_survey_alone(tmp_path):
     assert large["reads"] == [f"{folder}/fastq_pass/1.fq.gz"]
     assert large["meta"] == {"name": "a", "genome_gb": 3.15, "reads_gb": 20}
     assert large["chunk_mb"] > 3 * small["chunk_mb"]
+
+
+def test_a_tilde_in_a_sheet_is_the_home_of_whoever_launched_the_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/container")
+    (sheet := tmp_path / "s.csv").write_text("sample,reads\na,~/a.fq\n")
+    launch = launch_of(tmp_path, {"input": "s.csv", "fasta": "g.fa", "outdir": "out"}, home="/home/ann")
+    assert "/home/ann/a.fq" in json.loads(check(launch, sheet))

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching, event
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

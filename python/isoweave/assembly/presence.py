@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from isoweave.assembly.found import write_found
 from isoweave.assembly.posterior import LEAST_CONFIDENCE, build_model, converge
+from isoweave.catalogue.assembled import write_found
 from isoweave.catalogue.folder import Catalogue
 from isoweave.design import Design
 from isoweave.graphs import joined_by_rows

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from isoweave.assembly.evidence import Digests
-from isoweave.assembly.found import FOUND, write_found
 from isoweave.assembly.graph import find_loci
 from isoweave.assembly.guides import ANNOTATED, DISCOVERED, Guides, forwards, from_chains
 from isoweave.assembly.loci import Assembled, assemble_locus
+from isoweave.catalogue.assembled import FOUND, write_found
 from isoweave.design import Design
 from isoweave.ragged import Ragged
 from isoweave.reference.genome import Contigs

@@ -14,6 +14,7 @@ from isoweave.catalogue.spliced import Isoform, find_spliced
 from isoweave.catalogue.unspliced import find_unspliced
 from isoweave.molecules.misalignment import MEANT, SEEN, Corrections, find_corrections
 from isoweave.ragged import Ragged
+from isoweave.reference.blocks import near
 from isoweave.reference.genome import Contigs
 from isoweave.reference.index import Index
 from isoweave.reference.models import exons_of
@@ -58,8 +59,8 @@ def _describe(structures: pl.DataFrame, corrections: Corrections, index: Index) 
     unless it is annotated or has a poly(A) signal."""
     blocks = Ragged.from_arrow(structures["blocks"].to_arrow())
     blocks, _ = corrections.apply(blocks, structures["trusted"].to_numpy(writable=True))
-    ends, sites = blocks.lasts(), np.sort(exons_of(index.models).lasts())
-    annotated = sites.searchsorted(ends - _AT_SITE) < sites.searchsorted(ends + _AT_SITE)
+    ends = blocks.lasts()
+    annotated = near(exons_of(index.models).lasts(), ends, _AT_SITE)
     primed = (
         poly_a_at(ends, index.genome)[0] & ~annotated & ~(signals_before(ends, index.genome) & (blocks.lengths() > 2))
     )

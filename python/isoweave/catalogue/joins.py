@@ -8,7 +8,7 @@ from isoweave.catalogue.known import is_wanted
 from isoweave.catalogue.partners import Partners
 from isoweave.graphs import best_of, near_pairs
 from isoweave.ragged import Ragged
-from isoweave.reference.blocks import introns_of, lengths_of
+from isoweave.reference.blocks import introns_of, lengths_of, near
 from isoweave.reference.fitting import nearest_models
 from isoweave.reference.models import exons_of, genes_of
 from isoweave.reference.sites import Motif, motifs_of, repeats_at
@@ -26,11 +26,6 @@ _AT_END, _AT_START = 30, 100  # bases from a transcript's
 _TEMPLATE_SWITCH = 8  # bases that stand at both breakpoints
 _DWARFED = 0.1  # of the strongest join of either gene: below it, a new splice site is more likely a misalignment
 _LEAST_SHARE = 0.5  # of the joins between two genes, or at a breakpoint, that are this one if it is real
-
-
-def _near(values: np.ndarray, positions: np.ndarray, distance: int) -> np.ndarray:
-    values = np.sort(values)
-    return values.searchsorted(positions - distance) < values.searchsorted(positions + distance, side="right")
 
 
 def _describe(chimeras: pl.DataFrame, partners: Partners) -> pl.DataFrame:
@@ -52,7 +47,7 @@ def _cluster(seen: pl.DataFrame, partners: Partners) -> pl.DataFrame:
     """Each pair of breakpoints, with the `join` that it is a reading of: the likeliest one nearby."""
     table = seen.group_by(SIDES).agg(pl.len(), pl.col("gap").median()).sort(SIDES)
     points, introns = table.select(SIDES).to_numpy(order="c", writable=True), introns_of(exons_of(partners.models))
-    annotated = _near(introns[:, 0], points[:, 0], 0) & _near(introns[:, 1], points[:, 1], 0)
+    annotated = near(introns[:, 0], points[:, 0], 0) & near(introns[:, 1], points[:, 1], 0)
     at_sites = annotated | ((motifs_of(points, partners.genome) != Motif.OTHER) & (table["gap"].to_numpy() <= _TIGHT))
     ranks = np.argsort(
         np.argsort(-table["len"].to_numpy().astype(np.int64) * (2 + at_sites + annotated), kind="stable")
@@ -113,7 +108,7 @@ def _name(joins: pl.DataFrame, partners: Partners) -> pl.DataFrame:
 def _status(joins: pl.DataFrame, partners: Partners) -> pl.Series:
     """The first reason against each join. Those that depend on chance come last."""
     points, exons = joins.select(SIDES).to_numpy(order="c", writable=True), exons_of(partners.models)
-    end_to_end = _near(exons.lasts(), points[:, 0], _AT_END) & _near(exons.firsts(), points[:, 1], _AT_START)
+    end_to_end = near(exons.lasts(), points[:, 0], _AT_END) & near(exons.firsts(), points[:, 1], _AT_START)
     unspliced, genic = ~pl.col("spliced"), [pl.col(f"{side}_model") >= 0 for side in SIDES]
     rivals = pl.max_horizontal("left_joins", "right_joins", pl.when(*genic).then("pair_joins"))
     strongest = pl.max_horizontal(

@@ -9,6 +9,7 @@ import polars as pl
 from isoweave.catalogue.classes import Class, classify
 from isoweave.graphs import joined_by_rows
 from isoweave.ragged import Ragged
+from isoweave.reference.blocks import overlap_runs
 from isoweave.reference.genome import Contigs
 from isoweave.reference.index import Index
 from isoweave.reference.models import Features, Models, add_models, genes_of
@@ -51,9 +52,7 @@ def name_isoforms(contigs: Contigs, exons: list[list[int]]) -> pl.DataFrame:
 
 def overlapping(exons: Ragged) -> np.ndarray:
     """A label for each row, shared by those whose exons overlap, directly or through others."""
-    starts, ends = exons.flat()[::2], exons.flat()[1::2]
-    order, runs = np.argsort(starts), np.empty(len(starts), np.int64)
-    runs[order] = np.cumsum(starts[order] >= np.append(0, np.maximum.accumulate(ends[order])[:-1])) - 1
+    runs = overlap_runs(exons.flat()[::2], exons.flat()[1::2])
     rows = Ragged(runs, (exons.offsets - exons.offsets[0]) // 2)
     return joined_by_rows(rows, len(runs))[rows.firsts()]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from isoweave.assembly.found import CONFIDENT, read_found
+from isoweave.catalogue.assembled import CONFIDENT, read_found
 from isoweave.catalogue.discovery import are_new
 from isoweave.catalogue.folder import Fusions
 from isoweave.catalogue.fusions import build_fusions, list_fused

@@ -30,6 +30,7 @@ from isoweave.errors import InputError
 from isoweave.run.disk import Disk, require_files
 from isoweave.run.options import Export, Options, available_cores
 from isoweave.run.stages import run_stage, use_one_thread
+from isoweave.simulate.recipe import Recipe
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -148,7 +149,7 @@ app.command()(train_weights)
 @app.command()
 def demo(outdir: Outdir, threads: Threads = None) -> None:
     """Simulate a small library, run it, and compare the counts with the truth."""
-    from isoweave.simulate.library import Recipe, simulate_library
+    from isoweave.simulate.library import simulate_library
     from isoweave.simulate.scoring import score_sample
 
     library, results = outdir / "library", outdir / "results"

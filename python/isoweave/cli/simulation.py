@@ -8,7 +8,9 @@ import typer
 from isoweave.cli.options import FASTA, GTF, Outdir, Threads
 from isoweave.run.disk import require_files
 from isoweave.run.options import available_cores
+from isoweave.simulate.recipe import Recipe
 
+_USUAL = Recipe()
 Genome = Annotated[Path | None, typer.Option(help=FASTA, show_default="a made-up genome")]
 Annotation = Annotated[Path | None, typer.Option(help=GTF)]
 Genes = Annotated[int, typer.Option(min=1, max=50_000, help="Genes of the made-up genome.")]
@@ -21,25 +23,27 @@ def simulate(
     gtf: Annotation = None,
     kit: Annotated[
         str, typer.Option(help="The kit to imitate, such as direct-rna or kinnex16+10x-3p-v3.")
-    ] = "10x-3p-v3",
-    reads: Annotated[int, typer.Option(min=0, max=20_000_000, help="About how many long cDNAs a sample has.")] = 20_000,
-    pairs: Annotated[int, typer.Option(min=0, max=200_000_000, help="And how many pairs of short reads.")] = 0,
-    cells: Annotated[int, typer.Option(min=1, max=100_000, help="How many cells, if the kit has barcodes.")] = 40,
-    genes: Genes = 60,
-    error_rate: Annotated[float, typer.Option(min=0, max=0.2, help="Of the median read.")] = 0.02,
+    ] = _USUAL.kit,
+    reads: Annotated[int, typer.Option(min=0, max=20_000_000, help="About how many long cDNAs.")] = _USUAL.reads,
+    pairs: Annotated[int, typer.Option(min=0, max=200_000_000, help="Pairs of short reads.")] = _USUAL.pairs,
+    cells: Annotated[int, typer.Option(min=1, max=100_000, help="Cells, if the kit has barcodes.")] = _USUAL.cells,
+    genes: Genes = _USUAL.genes,
+    error_rate: Annotated[float, typer.Option(min=0, max=0.2, help="Of the median read.")] = _USUAL.error_rate,
     like: Annotated[
         Path | None, typer.Option(help="A sample's results, whose truncation and errors to imitate.")
     ] = None,
-    hide: Annotated[float, typer.Option(min=0, max=1, help="The chance that genes.gtf lacks a further isoform.")] = 0.4,
-    fusions: Annotated[int, typer.Option(min=0, max=1000, help="How many fusions.")] = 4,
-    conditions: Annotated[int, typer.Option(min=1, max=26, help="How many conditions.")] = 1,
-    replicates: Annotated[int, typer.Option(min=1, max=100, help="Samples of each.")] = 1,
-    switches: Annotated[float, typer.Option(min=0, max=1, help="The share of genes that a condition changes.")] = 0.2,
-    seed: Seed = 1,
+    hide: Annotated[
+        float, typer.Option(min=0, max=1, help="The chance that genes.gtf lacks an isoform.")
+    ] = _USUAL.hide,
+    fusions: Annotated[int, typer.Option(min=0, max=1000, help="How many fusions.")] = _USUAL.fusions,
+    conditions: Annotated[int, typer.Option(min=1, max=26, help="How many conditions.")] = _USUAL.conditions,
+    replicates: Annotated[int, typer.Option(min=1, max=100, help="Samples of each.")] = _USUAL.replicates,
+    switches: Annotated[float, typer.Option(min=0, max=1, help="Of genes, changed by a condition.")] = _USUAL.switches,
+    seed: Seed = _USUAL.seed,
 ) -> None:
     """Simulate single-cell or bulk long reads and short reads, with their truth."""
     options = locals()
-    from isoweave.simulate.library import Recipe, simulate_library
+    from isoweave.simulate.library import simulate_library
 
     require_files(fasta, gtf)
     simulate_library(outdir, Recipe(**{name: options[name] for name in Recipe._fields}), fasta, gtf)
@@ -60,7 +64,6 @@ def train_weights(
 ) -> None:
     """Train the weights of long and short reads on simulations, and compare them with equal ones."""
     from isoweave.simulate import training
-    from isoweave.simulate.library import Recipe
 
     require_files(fasta, gtf)
     recipe = Recipe(reads=reads, pairs=pairs, genes=genes, like=like, seed=seed)

@@ -23,7 +23,7 @@ from isoweave.molecules.evidence import clean_junctions, tally_chains, tally_jun
 from isoweave.molecules.misalignment import TRUSTED, attribute
 from isoweave.molecules.umis import Tagged, cluster_umis
 from isoweave.ragged import Ragged, expand, frozen, run_offsets
-from isoweave.reference.blocks import lengths_of
+from isoweave.reference.blocks import lengths_of, overlap_runs
 from isoweave.reference.genome import POSITION_BITS
 from isoweave.reference.index import Index
 from isoweave.reference.regions import regions_of
@@ -52,11 +52,10 @@ def _regions(blocks: Ragged, droplets: np.ndarray, loci: np.ndarray) -> np.ndarr
     """Between loci, each run of one droplet's overlapping alignments is a region of its own."""
     regions = regions_of(blocks, loci)
     rows = np.flatnonzero(regions % 2 == 0)
-    rows = rows[np.lexsort((blocks.firsts()[rows], droplets[rows]))]
     starts, ends = (
         droplets[rows].astype(np.int64) << POSITION_BITS | side[rows] for side in (blocks.firsts(), blocks.lasts())
     )
-    regions[rows] = len(loci) + np.cumsum(starts > np.append(-1, np.maximum.accumulate(ends)[:-1]))
+    regions[rows] = len(loci) + 1 + overlap_runs(starts, ends + 1)
     return regions
 
 

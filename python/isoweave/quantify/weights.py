@@ -42,7 +42,8 @@ def _ends(options: pa.Table) -> Ends:
 
 def _targets(options: pa.Table, features: Features) -> Ragged:
     """Each molecule's. The options may be of several shards."""
-    targets = number_targets(*(column(options, name) for name in ("kind", "gene", "transcript")), features)
+    kind, gene, transcript = (column(options, name) for name in ("kind", "gene", "transcript"))
+    targets = number_targets(kind, gene, transcript, features)
     return Ragged(targets.astype(np.int32), run_offsets(column(options, "molecule"), column(options, "droplet")))
 
 

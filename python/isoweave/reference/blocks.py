@@ -72,3 +72,16 @@ def ending_at(bounds: np.ndarray, end: int) -> np.ndarray:
 
 def starting_at(bounds: np.ndarray, start: int) -> np.ndarray:
     return -ending_at(-bounds[::-1], -start)[::-1]
+
+
+def near(values: np.ndarray, positions: np.ndarray, distance: int) -> np.ndarray:
+    """Whether each position has one of the values within this distance."""
+    values = np.sort(values)
+    return values.searchsorted(positions - distance) < values.searchsorted(positions + distance, side="right")
+
+
+def overlap_runs(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A number for each interval, from 0 along the axis, shared by those that overlap, directly or through others."""
+    order, runs = np.argsort(starts), np.empty(len(starts), np.int64)
+    runs[order] = np.cumsum(starts[order] >= np.append(-1, np.maximum.accumulate(ends[order])[:-1])) - 1
+    return runs

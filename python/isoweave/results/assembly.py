@@ -6,7 +6,7 @@ from urllib.parse import quote
 import numpy as np
 import polars as pl
 
-from isoweave.assembly.found import CONFIDENT, read_found
+from isoweave.catalogue.assembled import CONFIDENT, read_found
 from isoweave.catalogue.naming import name_isoforms, overlapping
 from isoweave.defaults import ASSEMBLY_HEADER
 from isoweave.design import Design

@@ -1,5 +1,6 @@
 """The results of a finished run, read back: to label its cells anew, test them again and draw them."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,11 +35,11 @@ def open_combined(results: Path, name: str) -> AnnData:
 
 
 def given_groups(cells: pl.DataFrame, path: Path) -> pl.Series:
-    """Each cell's group in a user's table, or null."""
+    """Each cell's group in a user's table, or null. Samples that a sample index split off may go by their old name."""
     found, several = [], cells["sample"].n_unique() > 1
     for (sample,), own in cells.group_by("sample", maintain_order=True):
         length = len(own["barcode"][0]) - len(BARCODE_SUFFIX)
-        table = read_groups(path, length, [str(sample)], several)
+        table = read_groups(path, length, [str(sample), re.sub("_[ACGT]+$", "", str(sample))], several)
         words = table["barcode"].to_numpy()
         both_strands = (
             own["barcode"].replace_strict(

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -61,6 +62,7 @@ def _check_launch(launch: dict[str, Any]) -> None:
 def _settle(launch: Path, sheet: Path | None, survey: Survey) -> Settings:
     facts = json.loads(launch.read_bytes())
     _check_launch(facts)
+    os.environ["HOME"] = facts["home"]  # what ~ means in a sheet; a container has another, or none
     given = {name: value for name, value in facts["params"].items() if value not in (None, "")}
     options = Options.model_validate({name: given[name] for name in given.keys() & Options.model_fields})
     return settle(options, survey, sheet)
@@ -91,7 +93,7 @@ def plan(launch: Path, survey: Path, sheet: Path | None = None) -> str:
         for path in settings.files():
             disk.size(path)
     genome_gb, design = round(_genome_gb(settings, disk), 2), settings.design()
-    samples = [
+    samples: list[dict[str, Any]] = [
         own.model_dump()
         | {"layout_file": own.layout_file, "chunk_mb": settings.chunk_mb or own.chunk_mb(disk)}
         | {

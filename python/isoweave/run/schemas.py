@@ -39,7 +39,7 @@ def _parameters() -> dict[str, Any]:
 
 
 def _sheet() -> dict[str, Any]:
-    row = {"type": "object", "properties": _properties(Columns), "required": ["sample"]}
+    row: dict[str, Any] = {"type": "object", "properties": _properties(Columns), "required": ["sample"]}
     row["anyOf"] = [{"required": [name]} for name in READ_COLUMNS if name != "short_2"]
     row["dependentRequired"] = {"short_2": ["short_1"]}
     return _DRAFT | {"title": "isoweave sample sheet", "type": "array", "items": row}

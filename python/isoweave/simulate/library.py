@@ -20,27 +20,12 @@ from isoweave.simulate.expression import SHORTEST_TRANSCRIPT, Expression
 from isoweave.simulate.long_reads import Tube, molecules_for, write_long_reads
 from isoweave.simulate.molecules import Rnas, capture
 from isoweave.simulate.novelty import choose_fusions, choose_hidden, write_annotation
+from isoweave.simulate.recipe import Recipe
 from isoweave.simulate.reference import write_reference
 from isoweave.simulate.sequencer import Errors, usual_errors
 from isoweave.simulate.short_reads import write_short_reads
 
 _FILES = {"reads": "reads.fastq.gz", "short_1": "short_1.fastq.gz", "short_2": "short_2.fastq.gz"}
-
-
-class Recipe(NamedTuple):
-    kit: str = "10x-3p-v3"
-    reads: int = 20_000
-    pairs: int = 0
-    cells: int = 40
-    genes: int = 60
-    error_rate: float = 0.02
-    hide: float = 0.4
-    fusions: int = 4
-    conditions: int = 1
-    replicates: int = 1
-    switches: float = 0.2
-    like: Path | None = None
-    seed: int = 1
 
 
 class _Bench(NamedTuple):

@@ -14,7 +14,8 @@ from isoweave.quantify.joint import Solver, read_reads
 from isoweave.run.local import run_pipeline
 from isoweave.run.options import Bam
 from isoweave.run.settings import Lane, Sample, Settings
-from isoweave.simulate.library import Recipe, simulate_library
+from isoweave.simulate.library import simulate_library
+from isoweave.simulate.recipe import Recipe
 from isoweave.simulate.scoring import relative_differences
 
 _KITS = "ont-pcs109", "direct-rna", "iso-seq"

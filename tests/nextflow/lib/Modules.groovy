@@ -14,7 +14,7 @@ class Modules {
     ]
 
     static String launch(Map options) {
-        "input[0] = [params: ${options.inspect()}, version: workflow.manifest.version, command: '', words: []]"
+        "input[0] = [params: ${options.inspect()}, version: workflow.manifest.version, command: '', words: [], home: '/']"
     }
 
     // Call it in `when`, with the test's context. The modules before this one are run first.
