@@ -14,7 +14,6 @@ from isoweave.assembly.graph import Locus
 
 # Log odds of a transcript's end at a change of coverage, and at a splice site, against one where coverage ends.
 _AT_CHANGE, _AT_SITE = -1.5, -4.0
-_SHORT, _AT_SHORT = 60, -12.0  # bases. Aligners lose reads across so short an exon, which must not pass for an end.
 _TEMPER = 0.25  # the power of its coverage, by which the prior chooses among the edges from a segment
 _PRICE = 0.2  # of the log chance of each such choice, from either side
 _FAINT = 0.15  # of a segment's coverage: a first guess does not run on into so little
@@ -53,12 +52,9 @@ class Paths:
             self.ways[RIGHT][before].append((after, strand))
             self.ways[LEFT][after].append((before, strand))
         self.steps = np.zeros(len(self.edges))  # each edge's part in a path's log prior
-        short = np.intersect1d(*locus.junctions[:, :2].T)
-        short = short[np.ptp(locus.bounds[short], axis=1) < _SHORT]
         for side in LEFT, RIGHT:
             self.ends[side, touching + 1 - side] = _AT_CHANGE
             self.ends[side, locus.junctions[:, 1 - side]] = _AT_SITE
-            self.ends[side, short] = _AT_SHORT
             chances = weights**_TEMPER
             self.steps += _PRICE * np.log(
                 chances / np.bincount(self.edges[:, 1 - side], chances)[self.edges[:, 1 - side]]

@@ -28,6 +28,7 @@ _MOST_BLOCKS = 16  # of a read
 _BATCH = 5000  # fragments
 _SCOUTS = 200_000  # of the fragments left, that are aligned roughly to find their loci
 _WINDOW, _MOST_WINDOWS = 32_768, 8_000  # with both neighbours of each, mappy has at most 800 Mb to index
+_DENSE_UP_TO = 400_000_000  # bases, for which twice the seeds fit in as much memory. They find more short overhangs.
 
 
 @inner
@@ -145,7 +146,8 @@ def _place(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -
         with (scratch / "loci.fa").open("wb") as fasta:
             for number, bounds in enumerate(loci):
                 fasta.writelines([b">%d\n" % number, LETTERS[spliced(index.genome, frozen(bounds))].data, b"\n"])
-        aligner = mappy.Aligner(str(scratch / "loci.fa"), preset="splice:sr", n_threads=threads)
+        density = {"w": 2} if np.ptp(loci, axis=1).sum() <= _DENSE_UP_TO else {}
+        aligner = mappy.Aligner(str(scratch / "loci.fa"), preset="splice:sr", n_threads=threads, **density)
         if not aligner:
             raise OSError(f"mappy could not index {scratch / 'loci.fa'}")
         yield from in_threads(partial(_align, aligner, loci), iter(batches), threads)
