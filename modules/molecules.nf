@@ -10,7 +10,7 @@ process COLLAPSE {
     input:
     tuple val(meta), val(items), path(routed, stageAs: 'routed/*'), path(library, stageAs: 'library')
     path index, stageAs: 'index/*'
-    val bam
+    tuple val(bam), val(discover)
 
     output:
     tuple val(meta), path('molecules/*', arity: '1..*'), path('chimeras/*', arity: '1..*'), emit: molecules
@@ -20,7 +20,8 @@ process COLLAPSE {
 
     script:
     """
-    isoweave stage collapse --routed routed --index index --library library --bam ${bam} --out . ${forEach('shard', items, task.cpus)}
+    isoweave stage collapse --routed routed --index index --library library --bam ${bam} ${discover ? '--new' : '--no-new'} \\
+        --out . ${forEach('shard', items, task.cpus)}
     """
 }
 
@@ -34,7 +35,7 @@ workflow MOLECULES {
 
     main:
     batches_ch = shards_ch.flatMap { meta, shards -> batches(0..<shards).collect { own -> [meta, own] } }
-    COLLAPSE(batches_ch.combine(routed_ch.join(samples_ch.map { row -> row.take(2) }), by: 0), index_ch, plan_ch.map { plan -> plan.bam })
+    COLLAPSE(batches_ch.combine(routed_ch.join(samples_ch.map { row -> row.take(2) }), by: 0), index_ch, plan_ch.map { plan -> [plan.bam, !plan.no_discover] })
 
     // The stages that gather all samples are scattered by block of the genome.
     blocks_ch = shards_ch.map { row -> row[1] }.toList().map { counts -> counts.sum(0) }.combine(plan_ch).flatMap { shards, plan ->

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from isoweave.align.arms import Scratch, align_arm, hit_place, hit_position, new_scratch
-from isoweave.align.cigar import CLIP, EDIT_COST, PLACEMENTS, UNIQUE, push
+from isoweave.align.cigar import CLIP, EDIT_COST, NEAR_JUNCTION, PLACEMENTS, UNIQUE, push
 from isoweave.align.wavefront import READ_STOP
 from isoweave.dna import ERROR_CHANCE
 from isoweave.jit import inner, kernel
@@ -33,6 +33,7 @@ class Tolerance(NamedTuple):
     edits: float
     confident_mismatches: float
     in_part: bool = False  # one end of the read may be left over
+    clip: int = LONGEST_CLIP  # bases that an end may leave, unless they look like an exon
 
 
 ANYTHING = Tolerance(1e9, 1e9)
@@ -42,7 +43,9 @@ class Fit(NamedTuple):
     start: int
     score: int
     sound: bool  # long enough, with no indel that may be splicing
-    loose_ends: int  # those of the read that it does not reach
+    before: int  # the bases that it leaves at each end, a poly(A) tail aside
+    after: int
+    at_site: bool  # a long clip begins at a splice site, and so is likely an exon
     bases: int
     edits: int
     confident_mismatches: int
@@ -80,6 +83,16 @@ def _beyond_poly_a(clip: np.ndarray) -> int:
 
 
 @inner
+def _at_site(position: int, side: int, exons: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether one of these models has an acceptor (`side` 0) or a donor near here."""
+    for model in range(len(offsets) - 1):
+        for i in range(offsets[model] + 2 - side, offsets[model + 1] - 1, 2):
+            if abs(exons[i] - position) <= NEAR_JUNCTION:
+                return True
+    return False
+
+
+@inner
 def _fit(
     length: int,
     hits: np.ndarray,
@@ -105,12 +118,16 @@ def _fit(
     predicted = 0
     for call in work.calls[0, first:last]:
         predicted += _ERROR_UNITS[call]
-    edits = left.edits + right.edits
+    edits, start = left.edits + right.edits, mirror_of(genome) - left.end
+    after = _beyond_poly_a(work.calls[0, last:length])
     return Fit(
-        mirror_of(genome) - left.end,
+        start,
         last - first - EDIT_COST * edits,
         last - first > 2 * LONGEST_CLIP and not (left.shifted or right.shifted),
-        int(first > LONGEST_CLIP) + int(_beyond_poly_a(work.calls[0, last:length]) > LONGEST_CLIP),
+        first,
+        after,
+        (first > LONGEST_CLIP and _at_site(start, 0, exons, offsets))
+        or (after > LONGEST_CLIP and _at_site(right.end, 1, exons, offsets)),
         last - first,
         edits,
         left.confident_mismatches + right.confident_mismatches,
@@ -124,9 +141,10 @@ def _acceptable(fit: Fit, tolerance: Tolerance) -> bool:
     """Edits come in bursts, so they are allowed a wider spread than single mismatches."""
     edits = tolerance.edits * fit.predicted_errors + _VARIANTS * fit.bases
     mismatches = tolerance.confident_mismatches * fit.predicted_errors + _VARIANTS * fit.bases
+    clip = LONGEST_CLIP if fit.at_site else max(LONGEST_CLIP, min(tolerance.clip, fit.bases // 3))
     return (
         fit.sound
-        and fit.loose_ends <= tolerance.in_part
+        and int(fit.before > clip) + int(fit.after > clip) <= tolerance.in_part
         and fit.edits <= 1.15 * edits + 3.5 * np.sqrt(edits) + 2
         and fit.confident_mismatches <= mismatches + 3 * np.sqrt(mismatches) + 1
     )

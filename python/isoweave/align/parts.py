@@ -142,7 +142,7 @@ def _table(rows: list[tuple], schema: pa.Schema) -> pa.Table:
 
 
 def align_anywhere(
-    reads: Ragged, rows: np.ndarray, index: Index, tolerance: Tolerance, barcode_first: bool
+    reads: Ragged, rows: np.ndarray, index: Index, tolerance: Tolerance, barcode_first: bool, joined: bool = True
 ) -> tuple[pa.Table, pa.Table, np.ndarray]:
     """The placements and joins of these rows, and the rows on which the aligner itself failed."""
     placements, joins, failed = [], [], []
@@ -155,7 +155,7 @@ def align_anywhere(
             continue
         own, parts = _sort_out(index, reads.row(row), found, barcode_first)
         placements += [(row, place.bounds[0], place.cigar, place.score, place.mapq) for place in own]
-        if len(parts) > 1:
+        if joined and len(parts) > 1:
             joins += [(row, *join) for join in _joins(index, reads.row(row), parts)]
     return _table(placements, PLACEMENTS), _table(joins, JOINS), np.array(failed, np.int64)
 

@@ -25,14 +25,18 @@ def _unplaced(count: int, *placements: pa.Table) -> np.ndarray:
     return np.flatnonzero(np.bincount(column(pa.concat_tables(placements), "row"), minlength=count) == 0)
 
 
-def place_reads(cdnas: pa.Table, index: Index, tolerance: Tolerance, barcode_first: bool) -> Placed:
-    """`cdnas` has `calls` in the RNA's sense."""
+def place_reads(
+    cdnas: pa.Table, index: Index, tolerance: Tolerance, barcode_first: bool, joined: bool = True
+) -> Placed:
+    """`cdnas` has `calls` in the RNA's sense. Without `joined`, the joins of chimeras are not worked out."""
     reads = Ragged.from_arrow(cdnas["calls"])
     given = in_one_part(given_placements(cdnas, index), reads, index)
     rows = _unplaced(len(cdnas), given)
     quick = align_annotated(Ragged.from_arrow(cdnas["calls"].take(rows)) if len(given) else reads, index, tolerance)
     quick = with_columns(quick, row=rows[column(quick, "row")])
-    slow, joins, failed = align_anywhere(reads, _unplaced(len(cdnas), given, quick), index, tolerance, barcode_first)
+    slow, joins, failed = align_anywhere(
+        reads, _unplaced(len(cdnas), given, quick), index, tolerance, barcode_first, joined
+    )
     tiers = {"given": given, "annotation": quick, "spearfish": slow}
     placements = pa.concat_tables(tiers.values())
     row, start = column(placements, "row"), column(placements, "start")

@@ -13,35 +13,30 @@ READ_STOP, TEMPLATE_STOP = 6, 7  # follow the last base, in place of a test for 
 WAVE_WIDTH = 64
 GIVE_UP = 45  # fall in score at which the extension stops: a burst of about fifteen edits
 _LAG = 24  # bases
-_FIRST, _LAST = WAVE_WIDTH, WAVE_WIDTH + 1  # columns with a wave's first and last live diagonal
-_ORIGIN = WAVE_WIDTH + 2  # and with the diagonal of its column 0
-WAVE_COLUMNS = WAVE_WIDTH + 3
+_EDGE = 2  # diagonals on each side of a wave that are marked as dead, which spares the next one a test
+_ORIGIN = WAVE_WIDTH + 2 * _EDGE  # the column with the diagonal of a wave's column 0
+WAVE_COLUMNS = _ORIGIN + 1
 _DEAD = -(1 << 30)
 
 
 @inner
 def _reached(waves: np.ndarray, wave: int, diagonal: int) -> int:
+    """Of a live diagonal, or of one of the two on each side of those."""
     row = np.uint64(wave)
-    if waves[row, _FIRST] <= diagonal <= waves[row, _LAST]:
-        return waves[row, np.uint64(diagonal - waves[row, _ORIGIN])]
-    return _DEAD
+    return waves[row, np.uint64(diagonal - waves[row, _ORIGIN])]
 
 
 @inner
 def _arrive(waves: np.ndarray, wave: int, diagonal: int, read_length: int, template_length: int) -> tuple[int, int]:
     """The furthest read place on a diagonal just after edit number `wave`, and that edit (MATCH for a mismatch)."""
     limit = min(read_length, template_length - diagonal)
-    best, kind = _DEAD, MATCH
-    place = _reached(waves, wave - 1, diagonal) + 1
-    if place <= limit:
-        best = place
-    place = _reached(waves, wave - 1, diagonal - 1)
-    if best < place <= limit:
-        best, kind = place, DELETION
-    place = _reached(waves, wave - 1, diagonal + 1) + 1
-    if best < place <= limit:
-        best, kind = place, INSERTION
-    return best, kind
+    changed, deleted = _reached(waves, wave - 1, diagonal) + 1, _reached(waves, wave - 1, diagonal - 1)
+    inserted = _reached(waves, wave - 1, diagonal + 1) + 1
+    best = max(changed, deleted, inserted)
+    if best > limit:
+        changed, deleted = changed if changed <= limit else _DEAD, deleted if deleted <= limit else _DEAD
+        best = max(changed, deleted, inserted if inserted <= limit else _DEAD)
+    return best, MATCH if best == changed else DELETION if best == deleted else INSERTION
 
 
 @inner
@@ -53,24 +48,25 @@ def extend(read: np.ndarray, template: np.ndarray, waves: np.ndarray) -> tuple[i
     read_length, template_length = len(read) - 1, len(template) - 1
     best, best_diagonal, best_wave, first, last = 0, 0, 0, 0, 0
     for wave in range(len(waves)):
-        furthest, leader = _DEAD, 0
+        furthest, leader, row, origin = _DEAD, 0, np.uint64(wave), first - _EDGE
         for diagonal in range(first, last + 1):
             place = _arrive(waves, wave, diagonal, read_length, template_length)[0] if wave else 0
             if place >= 0:
                 while read[np.uint64(place)] == template[np.uint64(place + diagonal)]:
                     place += 1
-            waves[wave, np.uint64(diagonal - first)] = place
+            waves[row, np.uint64(diagonal - origin)] = place
             if place > furthest:
                 furthest, leader = place, diagonal
         if furthest - EDIT_COST * wave > best - EDIT_COST * best_wave:
             best, best_diagonal, best_wave = furthest, leader, wave
-        origin = first
         first, last = max(first, leader - WAVE_WIDTH // 2 + 2), min(last, leader + WAVE_WIDTH // 2 - 2)
-        while first < leader and waves[wave, first - origin] < furthest - _LAG:
+        while first < leader and waves[row, np.uint64(first - origin)] < furthest - _LAG:
             first += 1
-        while last > leader and waves[wave, last - origin] < furthest - _LAG:
+        while last > leader and waves[row, np.uint64(last - origin)] < furthest - _LAG:
             last -= 1
-        waves[wave, _FIRST], waves[wave, _LAST], waves[wave, _ORIGIN] = first, last, origin
+        waves[row, _ORIGIN] = origin
+        for step in range(1, _EDGE + 1):
+            waves[row, np.uint64(first - step - origin)] = waves[row, np.uint64(last + step - origin)] = _DEAD
         if furthest == read_length or furthest - EDIT_COST * wave < best - EDIT_COST * best_wave - GIVE_UP:
             break
         first, last = first - 1, last + 1

@@ -89,7 +89,8 @@ def _find_droplets(tallies: list[Path], folder: Path) -> Droplets:
 def _count_shards(cdnas: int) -> int:
     """Each chunk has a part for each shard, so shards grow with a large sample, or the parts would be mere handfuls."""
     small, large = (-(-cdnas // size) for size in (40_000, 200_000))
-    return min(small, max(128, large), _MOST_SHARDS)
+    shards = min(small, max(128, large), _MOST_SHARDS)
+    return shards + -shards % 4 * (shards > 4)  # so that few workers finish together
 
 
 def call_cells(tallies: Path, library: Path, shards: int, out: Path) -> int:

@@ -29,6 +29,8 @@ from isoweave.reference.index import Index
 from isoweave.reference.regions import regions_of
 from isoweave.tables import column, files_in, gather, numbered, with_columns, write_table
 
+_UNSEARCHED = 80  # bases at a read's end that need no aligning if nothing new is sought. Most are a garbled adapter.
+
 
 class _Aligned(NamedTuple):
     """A shard's aligned reads. A read has one placement, or several that tie."""
@@ -120,7 +122,7 @@ def _write_alignments(
 
 
 def _write_evidence(
-    folder: Path, cdnas: pa.Table, aligned: _Aligned, consensus: Consensus, index: Index, sample: str
+    folder: Path, cdnas: pa.Table, aligned: _Aligned, consensus: Consensus, index: Index, sample: str, new: bool
 ) -> None:
     """A molecule that fits several places is no evidence for any."""
     first, alone = aligned.offsets[:-1], np.diff(aligned.offsets)[consensus.read] == 1
@@ -132,9 +134,10 @@ def _write_evidence(
     tables = {
         "attributions": attribute(aligned.blocks, first[consensus.read], consensus.agreeing, first[consensus.outvoted]),
         "junctions": tally_junctions(blocks, clean),
-        "chains": tally_chains(blocks),
-        "structures": tally_structures(blocks, facts | {"trusted": consensus.agreeing[alone] >= TRUSTED}, index),
     }
+    if new:
+        facts["trusted"] = consensus.agreeing[alone] >= TRUSTED
+        tables |= {"chains": tally_chains(blocks), "structures": tally_structures(blocks, facts, index)}
     totals = {"molecules": len(chosen), "bases": int(lengths_of(blocks).sum())}
     totals |= {"introns": len(clean), "clean": int(clean.sum())}
     for name, table in tables.items():
@@ -155,17 +158,19 @@ def _tolerance(library: Path, index: Path, _modified: int) -> Tolerance:
     return calibrate(Ragged.from_arrow(orient(read_given(library, "probe"), reference)["calls"]), reference)
 
 
-def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out: Path) -> None:
+def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, new: bool, out: Path) -> None:
     """Align one shard's cDNAs and collapse them into molecules.
 
     Writes to five folders in `out`: `molecules` (a row for each *place* where one fits), `members` (each cDNA's
     molecule), `evidence`, `chimeras` (a row for each join) and `alignments` (what the BAM file will need).
+    Without `new`, nothing is kept for the search for isoforms and fusions.
     """
     reference, sample = Index(index), read_library(library)
     layout = sample.layout
     cdnas = orient(gather(files_in(routed), shard).combine_chunks(), reference)
     tolerance = _tolerance(library, index, library.stat().st_mtime_ns)
-    placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense)
+    tolerance = tolerance if new else tolerance._replace(clip=_UNSEARCHED)
+    placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense, new)
     aligned = _describe(cdnas, placements, reference, layout)
     molecules, umis = _find_molecules(cdnas, aligned, layout)
     reconcile("Aligned reads", aligned=len(aligned.rows), in_molecules=len(molecules.values))
@@ -191,7 +196,7 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, out
     write_table(numbered(out / "members", shard), members, **tiers)
 
     _write_evidence(
-        numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference, sample.sample
+        numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference, sample.sample, new
     )
     chimeras = _chimeras(cdnas, joins, aligned, molecules, layout)
     write_table(numbered(out / "chimeras", shard), chimeras, sample=sample.sample, molecules=len(umis))

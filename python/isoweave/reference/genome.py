@@ -94,9 +94,20 @@ def fetch(genome: np.ndarray, start: int, out: np.ndarray) -> None:
     """Fill `out` with the codes from `start`. Past the end of that strand they are N."""
     size = 2 * len(genome)
     known = max(0, min(len(out), (size if start < size else 2 * size) - start)) if start >= 0 else 0
-    for i in range(known):
-        out[i] = code_at(genome, start + i)
     out[known:] = N
+    if not known:
+        return
+    out[0], out[known - 1] = code_at(genome, start), code_at(genome, start + known - 1)
+    whole = out[start & 1 : known]  # from the first whole byte on, in loops that vectorise
+    if start < size:
+        packed = genome[start + 1 >> 1 :]
+        for i in range(len(whole) // 2):
+            whole[2 * i], whole[2 * i + 1] = packed[i] & 7, packed[i] >> 4
+    else:
+        last = len(genome) - 1 - (start - size + 1 >> 1)
+        for i in range(len(whole) // 2):
+            both = genome[np.uint64(last - i)] ^ 0x33
+            whole[2 * i], whole[2 * i + 1] = min(both >> 4, N), min(both & 7, N)
 
 
 @inner

@@ -117,14 +117,13 @@ def find_hits(codes: np.ndarray, seeds: Seeds, scratch: np.ndarray, hits: np.nda
     """Write a read's hits in the order of the read, as many as fit, and return their number."""
     keys, middles, firsts, lasts = scratch[0], scratch[1], scratch[2], scratch[3]
     count, shift, found = sample_words(codes, keys, middles), _shift(seeds.buckets), 0
-    for i in range(count):  # in loops of their own, the cache misses overlap
-        firsts[i], lasts[i] = seeds.buckets[keys[i] >> shift], seeds.buckets[(keys[i] >> shift) + 1]
-    for i in range(min(count, len(hits)) if len(seeds.entries) else 0):
-        hits[i] = seeds.entries[np.uint64(min(firsts[i], len(seeds.entries) - 1))]  # only to have it in the cache
+    for i in range(count):  # in a loop of their own, these cache misses overlap
+        bucket = keys[i] >> shift
+        firsts[i], lasts[i] = seeds.buckets[np.uint64(bucket)], seeds.buckets[np.uint64(bucket + 1)]
     for i in range(count):
         check, label = keys[i] & (1 << _CHECK_BITS) - 1, middles[i] << 1 | is_sparse(keys[i])
         for slot in range(firsts[i], min(lasts[i], firsts[i] + len(hits) - found)):
             entry = seeds.entries[np.uint64(slot)]
-            hits[found] = (entry & (1 << POSITION_BITS) - 1) << HIT_SHIFT | label
+            hits[np.uint64(found)] = (entry & (1 << POSITION_BITS) - 1) << HIT_SHIFT | label
             found += entry >> POSITION_BITS == check
     return found

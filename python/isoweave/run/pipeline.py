@@ -175,7 +175,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
     digests = digest_lanes(
         settings.samples if settings.discover else (), index, settings.cores, pool, scratch / "digests"
     )
-    await together([*(run.collapse(index, settings.bam) for run in runs), digests])
+    await together([*(run.collapse(index, settings.bam, settings.discover) for run in runs), digests])
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
 
     async def count(own: LongReads | Sample) -> None:

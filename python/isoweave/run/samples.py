@@ -51,11 +51,11 @@ class LongReads:
         await together(self.run("export", path, chunk=path, form=form, **common) for path in self._files("segments"))
         await self.run("export-join", form=form, out=out, **common)
 
-    async def collapse(self, index: Path, bam: Bam) -> None:
+    async def collapse(self, index: Path, bam: Bam, new: bool) -> None:
         inputs = self.common | self._folders("routed", "ledgers")
         await together(self.run("route", path, chunk=path, index=index, **inputs) for path in self._files("segments"))
         inputs = {"routed": self.work / "routed", "index": index, "library": self.library, "out": self.work}
-        await together(self.run("collapse", shard=shard, bam=bam, **inputs) for shard in range(self.shards))
+        await together(self.run("collapse", shard=shard, bam=bam, new=new, **inputs) for shard in range(self.shards))
         shutil.rmtree(self.work / "routed", ignore_errors=True)
 
     async def count(self, index: Path, catalogue: Path, short: Path | None, settings: Settings, out: Path) -> None:
