@@ -41,6 +41,6 @@ def place_reads(
     placements = pa.concat_tables(tiers.values())
     row, start = column(placements, "row"), column(placements, "start")
     order = np.lexsort((start, row))
-    counts = {name: len(np.unique(column(table, "row"))) for name, table in tiers.items()}
+    counts = {name: int(np.count_nonzero(np.bincount(column(table, "row")))) for name, table in tiers.items()}
     placements = placements.take(order[run_offsets(row[order], start[order])[:-1]])
     return Placed(with_shifts(placements, reads, index.genome), joins, failed, counts)

@@ -32,7 +32,14 @@ from isoweave.run.options import Export, Options, available_cores
 from isoweave.run.stages import run_stage, use_one_thread
 from isoweave.simulate.recipe import Recipe
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Help is plain text, since loading rich would make it take half as long again.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,29 +6,29 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from isoweave.run.options import GROUPS, Options
+from isoweave.run.options import Options
 
 
-def option(name: str, panel: str | None = None) -> Any:
+def option(name: str) -> Any:
     field = Options.model_fields[name]
     extra: Any = field.json_schema_extra
     low, high = (next((getattr(own, key) for own in field.metadata if hasattr(own, key)), None) for key in ("ge", "le"))
     shown = extra.get("otherwise", field.default is not None and not field.is_required())
     flag = "--" + name.replace("_", "-")
-    return typer.Option(flag, help=field.description, min=low, max=high, show_default=shown, rich_help_panel=panel)
+    kind = "<path>" if "format" in extra else None
+    return typer.Option(flag, help=field.description, metavar=kind, min=low, max=high, show_default=shown)
 
 
 def run_signature() -> inspect.Signature:
     parameters = []
-    for group in GROUPS:
-        for name, field in group.model_fields.items():
-            repeated = [get_args(own)[0] for own in get_args(field.annotation) if get_args(own)]
-            kind = repeated[0] | None if repeated else field.annotation
-            default = inspect.Parameter.empty if field.is_required() else field.default
-            annotation = Annotated[kind, option(name, group.__doc__)]  # type: ignore[valid-type]
-            parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-            )
+    for name, field in Options.model_fields.items():
+        repeated = [get_args(own)[0] for own in get_args(field.annotation) if get_args(own)]
+        kind = repeated[0] | None if repeated else field.annotation
+        default = inspect.Parameter.empty if field.is_required() else field.default
+        annotation = Annotated[kind, option(name)]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
     return inspect.Signature(parameters)
 
 

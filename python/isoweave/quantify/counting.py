@@ -32,6 +32,13 @@ def draw(posterior: Ragged, chances: np.ndarray) -> np.ndarray:
     return chosen
 
 
+def distinct_by_row(rows: np.ndarray, values: np.ndarray, count: int) -> Ragged:
+    """For each of so many rows, its values in order, each once."""
+    pairs = np.sort(rows << 32 | values)
+    pairs = pairs[run_offsets(pairs)[:-1]]
+    return Ragged.from_lengths((pairs & 0xFFFFFFFF).astype(np.int32), np.bincount(pairs >> 32, minlength=count))
+
+
 def _tally(droplet: np.ndarray, name: str, feature: np.ndarray, **weights: np.ndarray) -> pa.Table:
     keys, which = np.unique(droplet.astype(np.int64) << 32 | feature, return_inverse=True)
     sums = {
@@ -58,12 +65,8 @@ def count_molecules(options: pa.Table, posterior: np.ndarray, is_cell: np.ndarra
 
     known = kind == Kind.ISOFORM
     fitting = known & known[chosen][owner] & (gene == gene[chosen][owner])
-    pairs = np.unique(owner[known] << 32 | transcript[known])
-    unique = np.bincount(pairs >> 32, minlength=len(chosen)) == 1
-    pairs = np.unique(owner[fitting] << 32 | transcript[fitting])
-    transcripts = Ragged.from_lengths(
-        (pairs & 0xFFFFFFFF).astype(np.int32), np.bincount(pairs >> 32, minlength=len(chosen))
-    )
+    unique = distinct_by_row(owner[known], transcript[known], len(chosen)).lengths() == 1
+    transcripts = distinct_by_row(owner[fitting], transcript[fitting], len(chosen))
     rows = np.flatnonzero(fitting & (posterior > 0) & is_cell[droplet])
     shares = normalised(posterior[rows], run_offsets(owner[rows]))
     alone = unique[owner[rows]] & (rows == chosen[owner[rows]])

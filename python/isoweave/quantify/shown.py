@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from isoweave.quantify.counting import distinct_by_row
 from isoweave.quantify.matching import Kind
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column
@@ -28,14 +29,11 @@ def list_shown(
     mature = np.bincount(owner, pooled * (kind == Kind.ISOFORM), len(best)) >= 0.5
     spliced = Ragged.from_arrow(places["blocks"]).lengths()[place] > 2
     fitting = of_gene & (kind == Kind.ISOFORM) & mature[owner] & (likelihoods >= _FITS * likelihoods[best][owner])
-    pairs = np.unique(owner[fitting] << 32 | column(options, "transcript")[fitting])
     table = {
         "gene": gene[best],
         "cell": (np.cumsum(is_cell, dtype=np.int32) - 1)[droplet[best]],
         "blocks": places["blocks"].take(place),
         "tail": (column(options, "end_seen") & ~column(options, "a_rich"))[best],
-        "transcripts": Ragged.from_lengths(
-            (pairs & 0xFFFFFFFF).astype(np.int32), np.bincount(pairs >> 32, minlength=len(best))
-        ).to_list(),
+        "transcripts": distinct_by_row(owner[fitting], column(options, "transcript")[fitting], len(best)).to_list(),
     }
     return pa.table(table).filter(is_cell[droplet[best]] & sure & (mature | spliced)).sort_by("gene")

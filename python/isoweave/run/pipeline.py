@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 
 from isoweave.errors import EmptySample
 from isoweave.run.assembly import assemble_loci, assembled_folder, digest_lanes
-from isoweave.run.disk import Disk
 from isoweave.run.pool import Pool, together
-from isoweave.run.samples import LongReads, model_short_reads
+from isoweave.run.samples import LongReads, model_short_reads, split_reads
 from isoweave.run.settings import Sample, Settings
 from isoweave.run.sizes import SHARDS_PER_BLOCK
 
@@ -50,9 +49,12 @@ async def find_cells(
     chunk_mb: float | None,
     shards: int,
     design: Path | None = None,
+    idle: bool = False,
 ) -> list[LongReads]:
+    """If cores are `idle`, a lone file is unpacked while it is inspected, since all else waits for that."""
     folders = {sample: scratch / f"sample-{number}" for number, sample in enumerate(samples) if sample.reads}
-    spare = len(folders) < len(samples)
+    spare, lone = len(folders) < len(samples), idle and sum(len(sample.reads) for sample in samples) == 1
+    early = {own / "0": split_reads(sample, own / "0", chunk_mb, pool) for sample, own in folders.items() if lone}
 
     async def inspect(sample: Sample) -> None:
         arguments = {"reads": list(sample.reads), "sample": sample.name, "kit": sample.kit, "out": folders[sample]}
@@ -64,9 +66,11 @@ async def find_cells(
     if design:
         hybrid = [sample.name for sample in samples if sample.reads and sample.lanes]
         await pool.run("check-libraries", libraries=[run.library for run in runs], design=design, hybrid=hybrid)
-    return await _survivors(
-        runs, lambda run: run.find_cells(chunk_mb or run.sample.chunk_mb(Disk()), shards), say, spare
-    )
+
+    def call_cells(run: LongReads) -> Awaitable[None]:
+        return run.find_cells(early.get(run.library) or split_reads(run.sample, run.library, chunk_mb, pool), shards)
+
+    return await _survivors(runs, call_cells, say, spare)
 
 
 def _link_folders(sources: Iterable[Path], folder: Path) -> Path:
@@ -161,16 +165,12 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
             await pool.run(
                 "index", fasta=settings.fasta, gtf=settings.gtf, threads=max(1, settings.cores // 2), out=index
             )
-        else:
-            pool.prepare("collapse")
         if settings.known_fusions:
             await pool.run("known-fusions", pairs=settings.known_fusions, index=index, out=scratch / _WANTED)
 
+    sizes, idle = (settings.chunk_mb, settings.shards), bool(settings.index) and settings.cores > 1
     runs, _ = await together(
-        [
-            find_cells(settings.samples, scratch, pool, say, settings.chunk_mb, settings.shards, scratch / DESIGN),
-            prepare_reference(),
-        ]
+        [find_cells(settings.samples, scratch, pool, say, *sizes, scratch / DESIGN, idle), prepare_reference()]
     )
     digests = digest_lanes(
         settings.samples if settings.discover else (), index, settings.cores, pool, scratch / "digests"
@@ -188,9 +188,10 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         else:
             await own.count(index, catalogue, short, settings, results / own.name)
 
-    async def test_splicing(own: list[LongReads]) -> None:
-        if own:
-            await _test_splicing(own, index, catalogue, settings, scratch, pool)
+    async def analyse_cells(long: list[LongReads]) -> None:
+        await together(own.write_matrices(catalogue, results / own.name) for own in long)
+        if celled := [own for own in long if own.has_cells]:
+            await _test_splicing(celled, index, catalogue, settings, scratch, pool)
 
     async def combine(tables: list[Coroutine[Any, Any, None]]) -> None:
         await together(tables)
@@ -201,7 +202,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         long = [own for own in runs if own in counted]
         tables = [own.write_results(index, catalogue, settings, results / own.name) for own in long]
         assembly = [_write_assembly(long, index, settings, scratch, pool)] if settings.discover else []
-        await together([test_splicing([own for own in long if own.has_cells]), *assembly, combine(tables)])
+        await together([analyse_cells(long), *assembly, combine(tables)])
         return [own.name for own in counted]
 
     async def write_catalogue() -> None:

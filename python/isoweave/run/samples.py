@@ -5,17 +5,31 @@ import json
 import shutil
 from pathlib import Path
 
+from isoweave.run.disk import Disk
 from isoweave.run.options import Bam, Export
 from isoweave.run.pool import Pool, together
 from isoweave.run.settings import Sample, Settings
 from isoweave.run.sizes import MOST_BAM_PIECES, MOST_LANE_THREADS
 
 
+def split_reads(sample: Sample, library: Path, chunk_mb: float | None, pool: Pool) -> asyncio.Task:
+    """Start to cut the sample's files into chunks, for a library that need not be there yet."""
+    common = {"chunk_mb": chunk_mb or sample.chunk_mb(Disk()), "chunks": _work_of(library) / "chunks"}
+    tasks = (pool.run("split", reads=path.absolute(), number=at, **common) for at, path in enumerate(sample.reads))
+    splitting = asyncio.create_task(together(tasks))
+    splitting.add_done_callback(lambda own: own.cancelled() or own.exception())  # another fault may end the run first
+    return splitting
+
+
+def _work_of(library: Path) -> Path:
+    return library.with_name(f"work-{library.name}")
+
+
 class LongReads:
     def __init__(self, sample: Sample, library: Path, pool: Pool):
         facts = json.loads((library / "library.json").read_bytes())
         self.sample, self.name, self.index_tag, self.run = sample, facts["sample"], facts["sample_index"], pool.run
-        self.work, self.shards = library.with_name(f"work-{library.name}"), 0
+        self.work, self.shards = _work_of(library), 0
         self.library, self.droplets = library, self.work / "droplets.arrow"
         self.common = {"library": library, "droplets": self.droplets}
         self.has_cells: bool = facts["has_cells"]
@@ -26,14 +40,8 @@ class LongReads:
     def _folders(self, *names: str) -> dict[str, Path]:
         return {name: self.work / name for name in names}
 
-    async def find_cells(self, chunk_mb: float, shards: int) -> None:
+    async def find_cells(self, splitting: asyncio.Task, shards: int) -> None:
         run, library, outputs = self.run, self.library, self._folders("segments", "tallies")
-        splitting = asyncio.ensure_future(
-            together(
-                run("split", reads=path.absolute(), number=number, chunk_mb=chunk_mb, chunks=self.work / "chunks")
-                for number, path in enumerate(self.sample.reads)
-            )
-        )
         segmenting: dict[Path, asyncio.Task] = {}
         finished = False
         while not finished:  # a file is unpacked by one core, and the others need not wait for its end
@@ -77,7 +85,9 @@ class LongReads:
         if settings.keep_pooled:
             shutil.copytree(pooled, out / "pooled", dirs_exist_ok=True)
             shutil.copytree(catalogue, out / "pooled" / "catalogue", dirs_exist_ok=True)
-        await run("matrices", out=out, **common, **self._folders("counted"))
+
+    async def write_matrices(self, catalogue: Path, out: Path) -> None:
+        await self.run("matrices", catalogue=catalogue, out=out, **self.common, **self._folders("counted"))
 
     async def write_results(self, index: Path, catalogue: Path, settings: Settings, out: Path) -> None:
         run, common = self.run, self.common | {"catalogue": catalogue, "index": index} | self._folders("counted")

@@ -60,5 +60,13 @@ def load_stage(name: str) -> Callable[..., Any]:
     return pkgutil.resolve_name(f"isoweave.{STAGES[name]}")
 
 
+def prepare_stage(name: str) -> None:
+    """Do ahead of time what the first call in a process would have to."""
+    load_stage(name)
+    from numba.core.registry import cpu_target
+
+    cpu_target.target_context.refresh()
+
+
 def run_stage(name: str, arguments: dict[str, Any]) -> Any:
     return load_stage(name)(**arguments)

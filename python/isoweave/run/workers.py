@@ -11,6 +11,9 @@ from contextlib import contextmanager
 
 from isoweave.run.stages import use_one_thread
 
+# So that glibc reuses the arrays of one task for the next, and the kernel need not clear new pages for them.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
 
 def _start_worker() -> None:
     use_one_thread()
@@ -26,6 +29,7 @@ def _start_worker() -> None:
 
 @contextmanager
 def start_workers(workers: int) -> Iterator[ProcessPoolExecutor]:
+    os.environ.update(_MALLOC | dict(os.environ))
     others = set(multiprocessing.active_children())
     executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
