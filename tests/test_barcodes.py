@@ -12,7 +12,7 @@ from isoweave.demux.cells import call_droplets, is_slipped, look_up, strongest_n
 from isoweave.demux.hmm import Profile
 from isoweave.demux.layout import preset
 from isoweave.demux.segment import segment_reads
-from isoweave.dna import decode, encode
+from isoweave.dna import decode, encode, word_distance
 from isoweave.ragged import Ragged
 from isoweave.tables import column
 from test_segments import CDNA, JUNK, as_table, molecule
@@ -121,8 +121,10 @@ def test_the_lookup_finds_what_a_full_search_would(cell, seed):
     texts, corrector = corrector_for(CELLS)
     seen = text[:6] + misread(text[6:8], 0.6, seed) + text[8:]
     tag = calls(("ATCT" + seen + "GACTAGCA")[:24])
-    distances = [barcodes.word_distance(word(other), 16, tag, np.empty(4, np.int64)) for other in texts]
-    edits, droplet = barcodes._shortlist(tag, corrector, np.zeros(len(texts), np.uint8))[0]
+    distances = [word_distance(word(other), 16, tag, np.empty(4, np.int64)) for other in texts]
+    edits, droplet = barcodes._shortlist(
+        tag, corrector, np.zeros(len(texts), np.uint8), np.empty(len(texts) + 1, np.uint32)
+    )[0]
     assert (edits, texts[droplet]) == (min(distances), text)
 
 

@@ -26,7 +26,7 @@ from isoweave.demux.hmm import (
 )
 from isoweave.demux.layout import Layout
 from isoweave.demux.likelihood import load_odds, log_likelihood
-from isoweave.dna import N, base_of, word_distance
+from isoweave.dna import N, base_of, myers_step
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
@@ -36,6 +36,7 @@ _UNFOUND = 0.1  # least prior of an unlisted droplet, which also stands for a li
 _MISPLACED = 0.05  # about the share of reads that break off inside the barcode, or have a poly(T) taken for a head
 _MOST_EDITS = 5
 _MOST_CANDIDATES = 8
+_LEAST_PIECES = 2  # that a candidate shares with the read
 _BAND = 2 * TAG_DRIFT + 1
 _SHIFT = 3  # bases by which a piece of a barcode may lie off its expected place
 _MARGIN = _SHIFT + 1
@@ -46,13 +47,13 @@ class Lookup(NamedTuple):
 
     piece_length: int
     droplets: Ragged  # row: position << 2 * piece_length | piece
-    least_pieces: int  # that a candidate shares with the read
 
 
 class Corrector(NamedTuple):
     profile: Profile
     barcode_states: np.ndarray
     barcodes: np.ndarray
+    planes: np.ndarray  # [droplet]: the low and the high bits of its codes, the first base lowest
     unrivalled: np.ndarray  # no droplet one edit away is larger
     log_priors: np.ndarray
     log_unseen: float
@@ -67,6 +68,7 @@ class _Scratch(NamedTuple):
     row: np.ndarray
     text: np.ndarray
     votes: np.ndarray
+    voted: np.ndarray
 
 
 def _build_lookup(barcodes: np.ndarray, members: np.ndarray, length: int, shortest: int) -> Lookup:
@@ -76,7 +78,7 @@ def _build_lookup(barcodes: np.ndarray, members: np.ndarray, length: int, shorte
     keys = positions << 2 * size | barcodes[members, None] >> 2 * (length - size - positions) & (1 << 2 * size) - 1
     order = np.argsort(keys, axis=None, kind="stable")
     rows = np.bincount(keys.ravel(), minlength=len(positions) << 2 * size)
-    return Lookup(size, Ragged.from_lengths(members[order // len(positions)], rows), 2)
+    return Lookup(size, Ragged.from_lengths(members[order // len(positions)].astype(np.uint32), rows))
 
 
 def build_corrector(
@@ -92,6 +94,7 @@ def build_corrector(
         Profile(head.bases[first:last], roles, enter, leave),
         np.flatnonzero(roles == IN_BARCODE),
         barcodes,
+        sum((barcodes[:, None] >> 2 * (length - 1 - at) + np.arange(2) & 1) << at for at in range(length)),
         strongest_neighbours(barcodes, counts, length) == counts,
         np.log(priors),
         float(np.log(max(unseen, _UNFOUND * priors.sum(), 1))),
@@ -103,32 +106,54 @@ def build_corrector(
     )
 
 
+@inner
+def _vote(text: np.ndarray, length: int, lookup: Lookup, votes: np.ndarray, voted: np.ndarray) -> int:
+    """Count the pieces that droplets share with the text. List those that share any, and return their number."""
+    size, (members, rows), piece, count = lookup.piece_length, lookup.droplets, 0, 0
+    for end in range(_MARGIN - _SHIFT, _MARGIN + length + _SHIFT):
+        piece = (piece << 2 | text[end] & 3) & (1 << 2 * size) - 1
+        at = end + 1 - size - _MARGIN
+        for position in range(max(0, at - _SHIFT), min(length - size, at + _SHIFT) + 1):
+            row = position << 2 * size | piece
+            for slot in range(rows[row], rows[row + 1]):
+                droplet = voted[np.uint64(count)] = members[np.uint64(slot)]
+                count += votes[droplet] == 0
+                votes[droplet] += 1
+    return count
+
+
+@inner
+def _compare(text: np.ndarray, length: int, planes: np.ndarray, droplets: np.ndarray, lanes: np.ndarray) -> None:
+    """Write to `lanes[0]` the fewest edits with which each barcode lies in the text. The inner loop vectorises."""
+    fewest, lows, highs, pluses, minuses, edits = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5]
+    for i in range(len(droplets)):
+        lows[i], highs[i] = planes[droplets[i], 0], planes[droplets[i], 1]
+        pluses[i], minuses[i], edits[i], fewest[i] = -1, 0, length, length
+    for call in text:
+        low, high = -np.int64(call & 1), -np.int64(call >> 1 & 1)
+        for i in range(len(droplets) + 3 & -4):
+            differs = (lows[i] ^ low) | (highs[i] ^ high)
+            pluses[i], minuses[i], change = myers_step(pluses[i], minuses[i], ~differs, length - 1)
+            edits[i] = distance = edits[i] + change
+            fewest[i] = min(fewest[i], distance)
+
+
 @kernel
-def _shortlist(text: np.ndarray, corrector: Corrector, votes: np.ndarray) -> list[tuple[int, int]]:
+def _shortlist(text: np.ndarray, corrector: Corrector, votes: np.ndarray, voted: np.ndarray) -> list[tuple[int, int]]:
     """The (edits, droplet) nearest to a barcode as read, with _MARGIN bases on each side. `votes` is left all zero."""
-    length, expected = len(corrector.barcode_states), _MARGIN
-    masks, nearest, voted = np.empty(4, np.int64), [(0, 0)][:0], [0][:0]
-    for size, (members, rows), least in corrector.lookups:
-        piece = 0
-        for end in range(expected - _SHIFT, expected + length + _SHIFT):
-            piece = (piece << 2 | text[end] & 3) & (1 << 2 * size) - 1
-            at = end + 1 - size - expected
-            for position in range(max(0, at - _SHIFT), min(length - size, at + _SHIFT) + 1):
-                row = position << 2 * size | piece
-                for slot in range(rows[row], rows[row + 1]):
-                    droplet = members[slot]
-                    votes[droplet] += 1
-                    if votes[droplet] == 1:
-                        voted.append(droplet)
-                    if votes[droplet] == least:
-                        edits = word_distance(corrector.barcodes[droplet], length, text, masks)
-                        if edits <= _MOST_EDITS:
-                            place = len(nearest)
-                            while place and nearest[place - 1] > (edits, droplet):
-                                place -= 1
-                            nearest.insert(place, (edits, droplet))
-    for droplet in voted:
-        votes[droplet] = 0
+    length, nearest = len(corrector.barcode_states), [(0, 0)][:0]
+    for lookup in corrector.lookups:
+        kept = 0
+        for droplet in voted[: _vote(text, length, lookup, votes, voted)]:
+            voted[np.uint64(kept)], kept, votes[droplet] = droplet, kept + (votes[droplet] >= _LEAST_PIECES), 0
+        lanes = np.empty((6, kept + 3), np.int64)
+        _compare(text, length, corrector.planes, voted[:kept], lanes)
+        for i in range(kept):
+            place, found = len(nearest), (lanes[0, i], np.int64(voted[i]))
+            if found[0] <= _MOST_EDITS and (place < _MOST_CANDIDATES or found < nearest[_MOST_CANDIDATES - 1]):
+                while place and nearest[place - 1] > found:
+                    place -= 1
+                nearest.insert(place, found)
     return nearest[:_MOST_CANDIDATES]
 
 
@@ -174,7 +199,7 @@ def _choose(tag: np.ndarray, corrector: Corrector, profile: Profile, scratch: _S
     unlisted = np.logaddexp(unlisted, max(0, log_likelihood(profile, odds, row)) + corrector.log_misplaced)
     profile.bases[: states[0]] = corrector.profile.bases[: states[0]]
     best, listed, chosen = -np.inf, -np.inf, UNKNOWN
-    nearest = _shortlist(scratch.text, corrector, scratch.votes)
+    nearest = _shortlist(scratch.text, corrector, scratch.votes, scratch.voted)
     for edits, droplet in nearest:
         if edits <= nearest[0][0] + 2:
             _write_barcode(profile, states, corrector.barcodes[droplet])
@@ -204,6 +229,7 @@ def correct_barcodes(tags: Ragged, exact: np.ndarray, umis: np.ndarray, correcto
         np.empty(_BAND + 1),
         np.empty(len(corrector.barcode_states) + 2 * _MARGIN, np.uint8),
         np.zeros(len(corrector.barcodes), np.uint8),
+        np.empty(len(corrector.barcodes) + 1, np.uint32),
     )
     for row in range(len(exact)):
         if exact[row] < 0 or not corrector.unrivalled[exact[row]]:
