@@ -32,7 +32,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/whole_run.py
-	$(BIN)/python benchmarks/bulk.py
+	$(BIN)/python benchmarks/whole_run.py --write
+	$(BIN)/python benchmarks/gathers.py --write
+	$(BIN)/python benchmarks/bulk.py --write
 	$(BIN)/python benchmarks/splicing.py
-	$(BIN)/python benchmarks/assembly.py
+	$(BIN)/python benchmarks/splicing.py speed
+	$(BIN)/python benchmarks/assembly.py --write

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from isoweave.formats.annotation import read_exons
-from measure import ISOWEAVE, QUIET, measure, show
+from isoweave.simulate.scoring import intron_chains
+from measure import ISOWEAVE, QUIET, costs, measure, show, write_docs
 
 
 def chains_of(gtf):
-    exons = read_exons(gtf).sort("start").group_by("transcript_id", "contig").agg("end", "start")
-    return {name: (contig, *ends[:-1], *starts[1:]) for name, contig, ends, starts in exons.iter_rows() if ends[1:]}
+    return dict(intron_chains(gtf).rows())
 
 
 def score(gtf, real):
@@ -51,7 +50,9 @@ def main(options, folder):
     each = f"printf '%s\\n' {' '.join(names)} | xargs -P {threads} -I @ stringtie @.bam -o @.gtf"
     theirs = ["sh", "-c", f"cd {shlex.quote(str(folder))} && {each} && stringtie --merge -o merged.gtf A*.gtf"]
     for name, command, gtf in ("isoweave", ours, "assembly/all.gtf"), ("stringtie", theirs, "merged.gtf"):
-        show(command=name, **measure(command, **QUIET), **score(folder / gtf, real))
+        figures, scores = measure(command, **QUIET), score(folder / gtf, real)
+        show(command=name, **figures, **scores)
+        yield {"Command": name} | costs(figures) | {key.capitalize(): f"{value:.3f}" for key, value in scores.items()}
 
 
 if __name__ == "__main__":
@@ -60,5 +61,9 @@ if __name__ == "__main__":
         parser.add_argument(f"--{option}", type=int, default=default)
     for option in "fasta", "gtf":
         parser.add_argument(f"--{option}", type=Path, help="your own reference, uncompressed")
+    parser.add_argument("--write", action="store_true", help="put the table into docs/benchmarks.md")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(parser.parse_args(), Path(scratch))
+        rows = list(main(options, Path(scratch)))
+    if options.write:
+        write_docs("assembly", rows)

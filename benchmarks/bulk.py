@@ -8,7 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from isoweave.simulate.scoring import score_abundances, score_switches
-from measure import ISOWEAVE, QUIET, measure, show
+from measure import ISOWEAVE, QUIET, costs, measure, show, write_docs
+
+SCORES = {"Error": "error", "MARD": "mard", "Coverage": "coverage"}
 
 
 def simulate(folder, options, *recipe):
@@ -37,7 +39,7 @@ def peer(name, command, table, columns, folder):
     )
     found.write_csv(table.with_name("abundance.tsv"), separator="\t")
     scores = score_abundances(folder, table.parent)
-    show(command=name, **figures, error=scores["error"], mard=scores["mard"])
+    return name, figures | {"error": scores["error"], "mard": scores["mard"]}
 
 
 def quantification(reads, options, folder):
@@ -52,7 +54,7 @@ def quantification(reads, options, folder):
     }
     for name, given in modes.items():
         figures = measure([*run, *given, "--outdir", folder / name], **QUIET)
-        show(reads=reads, command=f"isoweave {name}", **figures, **score_abundances(folder, folder / name / "sample"))
+        yield f"isoweave, {name}", figures | score_abundances(folder, folder / name / "sample")
     transcripts = folder / "long" / "transcripts.fa"
     if shutil.which("oarfish"):  # which maps on two threads fewer than it is given
         (folder / "oarfish").mkdir()
@@ -66,12 +68,12 @@ def quantification(reads, options, folder):
             "-o",
             folder / "oarfish" / "out",
         ]
-        peer("oarfish", command, folder / "oarfish" / "out.quant", ["tname", "num_reads"], folder)
+        yield peer("oarfish, long", command, folder / "oarfish" / "out.quant", ["tname", "num_reads"], folder)
     if shutil.which("salmon"):
         measure(["salmon", "index", "-t", transcripts, "-i", folder / "salmon-index", "--keepDuplicates"], **QUIET)
         command = ["salmon", "quant", "-i", folder / "salmon-index", "-l", "A", "-1", first, "-2", second]
-        peer(
-            "salmon",
+        yield peer(
+            "salmon, short",
             [*command, "-p", options.threads, "-o", folder / "salmon"],
             folder / "salmon" / "quant.sf",
             ["Name", "TPM"],
@@ -97,10 +99,16 @@ if __name__ == "__main__":
     parser.add_argument("--sample-pairs", type=int, default=100_000, help="and short pairs")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seed", type=int, default=21)
-    options = parser.parse_args()
+    parser.add_argument("--write", action="store_true", help="put the table into docs/benchmarks.md")
+    options, rows = parser.parse_args(), []
     for reads in options.reads:
         with tempfile.TemporaryDirectory() as scratch:
-            quantification(reads, options, Path(scratch))
+            for name, figures in quantification(reads, options, Path(scratch)):
+                show(reads=reads, command=name, **figures)
+                scores = {title: f"{figures[key]:.3f}" for title, key in SCORES.items() if key in figures}
+                rows.append({"Long reads": f"{reads:,}", "Command": name} | costs(figures) | scores)
+    if options.write:
+        write_docs("bulk", rows)
     for number, share in enumerate([0.2] * options.switch_runs + [0] * options.null_runs):
         with tempfile.TemporaryDirectory() as scratch:
             switches(share, options.seed + number, options, Path(scratch))

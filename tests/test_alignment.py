@@ -247,3 +247,13 @@ def test_a_given_alignment_is_used_if_it_fits_the_genome(reference, index, name,
     cdnas = cdnas.append_column("cigar", pa.array([cigar], pa.large_string()))
     placements, *_, tiers = place_reads(orient(cdnas, index), index, TOLERANCE, False)
     assert (places(placements, index), tiers[tier]) == ([TRANSCRIPTS[name]], 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "clip", "placed"), [(1100, 20, False), (1100, 80, True), (2000, 80, False), (4400, 80, False)]
+)
+def test_a_longer_clip_is_allowed_only_where_no_exon_is_likely(reference, index, start, clip, placed):
+    """2000 is an acceptor, and from 4400 on too little of the read would be left."""
+    bounds = [start, *(bound for bound in PLAIN if bound > start)]
+    read = reference.bases("chr2", [17_000, 17_060]) + reference.bases("chr1", bounds)
+    assert len(align_annotated(reads_of(read), index, TOLERANCE._replace(clip=clip))) == placed

@@ -1,6 +1,7 @@
 import gzip
 from functools import partial
 
+import numpy as np
 import polars as pl
 import pysam
 import pytest
@@ -14,6 +15,7 @@ from isoweave.formats.barcodes import read_barcodes, read_groups, read_positions
 from isoweave.formats.fasta import read_fasta
 from isoweave.formats.reads import read_reads
 from isoweave.ragged import Ragged
+from isoweave.simulate.reference import write_reference
 
 RECORD = "@a\nACGT\n+\nIIII\n"
 
@@ -206,3 +208,10 @@ def test_a_bam_of_a_sequence_over_512_mb_gets_a_csi_index(tmp_path):
     assert index_bam(tmp_path / "a.bam") == 1
     assert (tmp_path / "a.bam.csi").exists()
     assert pysam.AlignmentFile(str(tmp_path / "a.bam")).count("c", 560_000_000, 560_000_002) == 1
+
+
+def test_the_made_up_genome_can_be_indexed_by_samtools(tmp_path):
+    write_reference(tmp_path / "genome.fa", tmp_path / "genes.gtf", 70, np.random.default_rng(0))
+    lengths = [len(codes) for _, codes in read_fasta(tmp_path / "genome.fa")]
+    assert len(lengths) > 1
+    assert list(pysam.FastaFile(str(tmp_path / "genome.fa")).lengths) == lengths

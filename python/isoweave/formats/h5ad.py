@@ -47,10 +47,12 @@ def cells_of(data: anndata.AnnData, key: str) -> pl.DataFrame:
 def to_anndata(
     counts: sparray | None, layers: Mapping[str, sparray], cells: pl.DataFrame, features: pl.DataFrame, stamp: dict
 ) -> anndata.AnnData:
+    # As anndata would when it writes, but without its natural sort, which takes seconds over a genome's genes.
+    repeated = [own.name for own in features[:, 1:] if own.dtype == pl.String and 1 < own.n_unique() < len(own)]
     data = anndata.AnnData(
         None if counts is None else csr_matrix(counts, dtype=np.float32),
         _frame(cells),
-        _frame(features),
+        _frame(features).astype(dict.fromkeys(repeated, "category")),
         {"isoweave": stamp},
         layers={name: csr_matrix(layer, dtype=np.float32) for name, layer in layers.items()},
     )
