@@ -7,7 +7,7 @@ import polars as pl
 from scipy.sparse import csr_array
 from xopen import xopen
 
-_ROWS = 1 << 22
+_ROWS = 1 << 18
 
 
 def write_matrix(folder: Path, counts: csr_array, barcodes: pl.Series, features: pl.DataFrame) -> None:

@@ -25,9 +25,8 @@ _REVERSE = 16  # SAM flag
 def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: Index, corrected: bool) -> pa.Table:
     """One shard's alignments at the places chosen for their molecules, with what those were counted as."""
     own = verdicts.select(["place", "droplet", "umi", "gene", "corrected"]).take(alignments["molecule"])
-    kept = column(own, "place") == column(alignments, "place")
-    if not kept.all():
-        alignments, own = alignments.filter(kept), own.filter(kept)
+    kept = np.flatnonzero(column(own, "place") == column(alignments, "place"))
+    alignments, own = alignments.take(kept), own.take(kept)  # copies, so that the shard's files need not stay mapped
     rows = np.flatnonzero(column(own, "corrected") & corrected)
     if len(rows):
         calls, cigars, blocks = (
@@ -84,12 +83,17 @@ def write_bam_piece(
     out: Path,
 ) -> None:
     """Write one of so many equally full pieces of a sample's BAM file."""
-    reference, shards = Index(index), [read_table(path) for path in files_in(alignments)]
-    sample = np.sort(np.concatenate([shard["forward"].to_numpy()[:: len(shard) // 2000 + 1] for shard in shards]))
+    reference, shards = Index(index), files_in(alignments)
+    starts = (read_table(shard)["forward"].to_numpy() for shard in shards)
+    sample = np.sort(np.concatenate([own[:: len(own) // 2000 + 1].copy() for own in starts]))
     low, high = [0, *sample[np.arange(1, pieces) * len(sample) // pieces], reference.contigs.mirror][piece : piece + 2]
     records = pa.concat_tables(
         _chosen(
-            between(shard, "forward", low, high), read_table(judged), read_table(own), reference, bam == "molecules"
+            between(read_table(shard), "forward", low, high),
+            read_table(judged),
+            read_table(own),
+            reference,
+            bam == "molecules",
         )
         for shard, judged, own in zip(shards, files_in(counted / "verdicts"), files_in(places), strict=True)
     ).combine_chunks()

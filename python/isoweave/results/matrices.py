@@ -28,7 +28,7 @@ def _matrix(counts: pa.Table, layer: str, shape: tuple[int, int]) -> csr_array:
 
 def _describe_cells(listed: pa.Table, verdicts: pa.Table, library: Path) -> pl.DataFrame:
     """A row for each droplet, with its counted reads and molecules and what the user said of it."""
-    own = verdicts.filter(column(verdicts, "fate") == Fate.COUNTED)
+    own = verdicts.select(["droplet", "reads"]).filter(column(verdicts, "fate") == Fate.COUNTED)
     reads, molecules = (
         np.bincount(column(own, "droplet"), weights, len(listed)) for weights in (column(own, "reads"), None)
     )
