@@ -5,6 +5,7 @@ position together. The prior is the droplet's abundance. Cells, known empty drop
 all compete, and a read is assigned only if one of them is nearly certain.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +95,7 @@ def build_corrector(
         Profile(head.bases[first:last], roles, enter, leave),
         np.flatnonzero(roles == IN_BARCODE),
         barcodes,
-        sum((barcodes[:, None] >> 2 * (length - 1 - at) + np.arange(2) & 1) << at for at in range(length)),
+        reduce(np.add, ((barcodes[:, None] >> 2 * (length - 1 - at) + np.arange(2) & 1) << at for at in range(length))),
         strongest_neighbours(barcodes, counts, length) == counts,
         np.log(priors),
         float(np.log(max(unseen, _UNFOUND * priors.sum(), 1))),
@@ -149,7 +150,7 @@ def _shortlist(text: np.ndarray, corrector: Corrector, votes: np.ndarray, voted:
         lanes = np.empty((6, kept + 3), np.int64)
         _compare(text, length, corrector.planes, voted[:kept], lanes)
         for i in range(kept):
-            place, found = len(nearest), (lanes[0, i], np.int64(voted[i]))
+            place, found = len(nearest), (lanes[0, i], voted[i] + 0)  # signed, as a sum is
             if found[0] <= _MOST_EDITS and (place < _MOST_CANDIDATES or found < nearest[_MOST_CANDIDATES - 1]):
                 while place and nearest[place - 1] > found:
                     place -= 1
