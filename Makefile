@@ -32,9 +32,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/whole_run.py --write
+	$(BIN)/python benchmarks/whole_run.py --reads 150000 --write
 	$(BIN)/python benchmarks/gathers.py --write
-	$(BIN)/python benchmarks/bulk.py --write
+	$(BIN)/python benchmarks/bulk.py --reads 25000 125000 --write
 	$(BIN)/python benchmarks/splicing.py
 	$(BIN)/python benchmarks/splicing.py speed
-	$(BIN)/python benchmarks/assembly.py --write
+	$(BIN)/python benchmarks/assembly.py --pairs 200000 --write

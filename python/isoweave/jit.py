@@ -75,7 +75,7 @@ class _Locator(caching.UserProvidedCacheLocator):
         return _digest(Path(self._py_file))  # older numbas take the file's date, which image formats round
 
     def get_cache_path(self) -> str:
-        return str(_CACHE / self.get_source_stamp() / self.get_suitable_cache_subpath(self._py_file))
+        return str(_CACHE / self.get_source_stamp())  # wherever the package is installed
 
 
 class _Entries(caching.CompileResultCacheImpl):
