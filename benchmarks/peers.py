@@ -96,12 +96,7 @@ def isoquant(folder, threads):
 def isoforge(folder, threads):
     options = f"--genome genome.fa --annotation genes.gtf --threads {threads} --no_polya_filter --o isoforge/s"
     costs, truth = shell(folder, f"isoforge annotate --bam sorted.bam {options}"), Truth(folder)
-    columns = {}
-    for side, end in ("left", "5p"), ("right", "3p"):
-        columns[f"{side}_gene"] = f"gene_id_{end}"
-        columns[f"{side}_breakpoint"] = pl.format("{}:{}", f"chrom_{end}", f"breakpoint_{end}")
-    called = read_tsv(folder / "isoforge" / "s_isoforge_fusions.tsv").filter(filter="PASS").select(**columns)
-    return costs | truth.new_isoforms(folder / "isoforge" / "s_isoforge.gtf") | truth.fusions(called)
+    return costs | truth.new_isoforms(folder / "isoforge" / "s_isoforge.gtf")
 
 
 # The row of the table, the function, and the programs that it and the steps before it need.
