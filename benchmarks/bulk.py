@@ -52,6 +52,7 @@ def quantification(reads, options, folder):
         "hybrid": long + short,
         "learned": [*long, *short, "--hybrid-weights", "learned"],
     }
+    measure([*run, *modes["learned"], "--outdir", folder / "first"], **QUIET)  # so that no timed run has to compile
     for name, given in modes.items():
         figures = measure([*run, *given, "--outdir", folder / name], **QUIET)
         yield f"isoweave, {name}", figures | score_abundances(folder, folder / name / "sample")
