@@ -134,7 +134,7 @@ def test_an_index_knows_its_sources_and_format(tmp_path):
         Index(folder)
 
 
-def test_an_index_of_format_1_opens_whole(tmp_path):
+def test_an_index_keeps_biotypes_and_coding_sequences(tmp_path):
     reference = Reference(chr1=1000)
     reference.add("a.1", "chr1", [100, 500], "-")
     fasta, gtf = reference.write(tmp_path)
@@ -144,7 +144,3 @@ def test_an_index_of_format_1_opens_whole(tmp_path):
     (genes, transcripts), start = index.features, index.contigs.mirror - index.contigs.starts[0] - 400
     assert genes.rows() == [("a", "a", "protein_coding")]
     assert transcripts["coding_start", "coding_end", "phase"].rows() == [(start, start + 200, 2)]
-    genes["gene_id", "gene_name"].write_parquet(tmp_path / "genes.parquet")
-    transcripts["transcript_id", "gene", "placed"].write_parquet(tmp_path / "transcripts.parquet")
-    (tmp_path / MANIFEST).write_text(json.dumps(json.loads((tmp_path / MANIFEST).read_text()) | {"format": 1}))
-    assert [table.rows() for table in Index(tmp_path).features] == [genes.rows(), transcripts.rows()]

@@ -11,6 +11,11 @@ import scanpy
 
 from commands import isoweave, reference_of, table_of
 from drawing import Reference, random_dna
+from isoweave.design import Design
+from isoweave.errors import InputError
+from isoweave.formats.h5ad import to_anndata
+from isoweave.results.finished import given_groups
+from isoweave.run.settings import Sample
 from test_runs import write_reads
 from test_segments import molecule
 
@@ -168,3 +173,16 @@ def test_figures(study, tmp_path):
     isoweave(*plot, tmp_path / "sample.png", "--sample", "a1")
     assert [(tmp_path / name).read_bytes()[1:4] for name in ("gene.pdf", "sample.png")] == [b"PDF", b"PNG"]
     assert "Did you mean types" in isoweave(*plot, tmp_path / "x.png", "--gene", "typse", fails=True).stderr
+
+
+def test_only_a_sample_that_an_index_split_off_takes_the_groups_of_its_old_name(tmp_path):
+    def groups(*members):
+        design = Design.plan([Sample(name=name) for name in members], ())
+        cells = pl.DataFrame({"cell": ["1", "2"], "sample": ["x_ACGT", "y"], "barcode": [f"{CELLS[0]}-1"] * 2})
+        sites = to_anndata(None, {}, cells, pl.DataFrame({"site": ["s"]}), {"design": design.model_dump_json()})
+        return given_groups(sites, tmp_path / "groups.csv").to_list()
+
+    (tmp_path / "groups.csv").write_text(f"sample,barcode,group\nx,{CELLS[0]},B\ny,{CELLS[0]},T\n")
+    assert groups("x", "y") == ["B", "T"]
+    with pytest.raises(InputError, match="but not x_ACGT"):
+        groups("x", "x_ACGT", "y")

@@ -12,8 +12,8 @@ from scipy.optimize import minimize
 from commands import isoweave, table_of
 from drawing import lists, rows
 from isoweave.graphs import joined_by_rows
-from isoweave.quantify.alike import Rows, merge_alike
-from isoweave.quantify.em import Problem, estimate, find_communities, solve
+from isoweave.quantify.alike import merge_alike
+from isoweave.quantify.em import Problem, Rows, estimate, find_communities, solve
 from isoweave.quantify.piles import end_elsewhere, pile_factors
 from isoweave.quantify.switches import compare_usage, measure_usage, switched
 from isoweave.ragged import Ragged

@@ -1,4 +1,4 @@
-"""The splicing tests and figures, for AnnData objects. See docs/python.md."""
+"""The splicing tests and figures, for AnnData objects. See docs/splicing.md."""
 
 from isoweave.report.figures import plot_gene, plot_heterogeneity
 from isoweave.report.structures import read_isoforms

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import combinations, permutations
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
@@ -42,6 +43,10 @@ class Design(BaseModel):
         return cls(
             members=members, contrasts=list(pairs or combinations(conditions, 2)), group_contrasts=list(of_groups)
         )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.model_validate_json(path.read_bytes())
 
     def check_groups(self, groups: Iterable[str]) -> None:
         known = sorted(set(groups))

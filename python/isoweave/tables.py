@@ -28,6 +28,10 @@ def numbered(folder: Path, number: int) -> Path:
     return folder / f"{number:05}.arrow"
 
 
+def numbered_folder(folder: Path, number: int) -> Path:
+    return folder / f"{number:05}"
+
+
 def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     """One record batch for each part, empty ones too."""
     path.parent.mkdir(parents=True, exist_ok=True)

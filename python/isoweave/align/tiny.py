@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, Placement, in_read, net_indel, realign
+from isoweave.align.cigar import DELETION, INTRON, Placement, in_genome, in_read, net_indel, realign
 from isoweave.dna import decode
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 from isoweave.ragged import frozen
 from isoweave.reference.genome import spliced
 from isoweave.reference.index import Index
@@ -35,19 +35,24 @@ def _if_better(index: Index, calls: np.ndarray, place: Placement, bounds: np.nda
     return place._replace(cigar=cigar, bounds=bounds) if edits - fewer > bases / 2 else place
 
 
-def _mostly_deleted(place: Placement, start: int, end: int) -> bool:
+@inner
+def _mostly_deleted(cigar: np.ndarray, position: int, start: int, end: int) -> bool:
     """Whether half as many bases as this stretch has are deleted in or near it."""
-    kinds, lengths = place.cigar & 15, place.cigar >> 4
-    ends = place.bounds[0] + np.cumsum(lengths * ((kinds != INSERTION) & (kinds != CLIP)))
-    near = (kinds == DELETION) & (ends > start - _SHORT_INTRON[1]) & (ends - lengths < end + _SHORT_INTRON[1])
-    return bool(2 * lengths[near].sum() > end - start)
+    deleted = 0
+    for operation in cigar:
+        kind, length = operation & 15, operation >> 4
+        if kind == DELETION and start - _SHORT_INTRON[1] - length < position < end + _SHORT_INTRON[1]:
+            deleted += length
+        position += length * in_genome(kind)
+    return 2 * deleted > end - start
 
 
 def _with_short_introns(index: Index, calls: np.ndarray, place: Placement) -> Placement:
     donors, acceptors = _short_introns(index.folder)
     for i in range(donors.searchsorted(place.bounds[0]), donors.searchsorted(place.bounds[-1])):
         slot = np.searchsorted(place.bounds, donors[i])
-        if slot % 2 and acceptors[i] < place.bounds[slot] and _mostly_deleted(place, donors[i], acceptors[i]):
+        in_exon = slot % 2 and acceptors[i] < place.bounds[slot]
+        if in_exon and _mostly_deleted(place.cigar, place.bounds[0], donors[i], acceptors[i]):
             bounds = np.insert(place.bounds, slot, [donors[i], acceptors[i]])
             place = _if_better(index, calls, place, bounds, acceptors[i] - donors[i])
     return place

@@ -17,11 +17,10 @@ from isoweave.catalogue.assembled import write_found
 from isoweave.catalogue.folder import Catalogue
 from isoweave.design import Design
 from isoweave.graphs import joined_by_rows
-from isoweave.quantify.alike import Rows
-from isoweave.quantify.em import LONG
+from isoweave.quantify.em import LONG, Rows
 from isoweave.quantify.joint import Reads, Solver, long_reads, read_reads
 from isoweave.quantify.targets import count_targets, describe_targets
-from isoweave.ragged import Ragged, expand, stacked
+from isoweave.ragged import Ragged, stacked
 from isoweave.reference.models import Features
 
 # Log odds of an isoform's presence. They are low, as a molecule that only it fits is counted twice.
@@ -33,11 +32,8 @@ _MOST_CANDIDATES = 60  # of a community: those with most molecules
 
 def _long_rows(reads: Reads, wanted: np.ndarray) -> Rows:
     """Those of some communities, whose targets are `wanted`."""
-    problem, targets = reads
-    rows = np.flatnonzero((problem.kinds == LONG) & wanted[targets[problem.options.firsts()]])
-    options = expand(problem.options.offsets, rows)
-    own = Ragged(targets[problem.options.values[options.values]], options.offsets)
-    return Rows(own, problem.likelihoods[options.values], problem.counts[rows])
+    rows = reads.rows()
+    return rows.take(np.flatnonzero((reads.problem.kinds == LONG) & wanted[rows.options.firsts()]))
 
 
 def _in_block(samples: Sequence[Reads], features: Features, block: int, blocks: int) -> np.ndarray:
@@ -92,7 +88,7 @@ def _rates(rows: Rows, features: Features) -> np.ndarray:
 
 def judge_presence(pooled: Path, catalogue: Path, design: Path, block: int, blocks: int, out: Path) -> None:
     """For one block of the communities, in each condition. `pooled` has a folder from `quantify` for each sample."""
-    listed, plan, tables = Catalogue(catalogue), Design.model_validate_json(design.read_bytes()), []
+    listed, plan, tables = Catalogue(catalogue), Design.read(design), []
     folders = {read_reads(folder)[1]["sample"]: folder for folder in pooled.iterdir()}
     for condition, names in plan.by_condition(folders).items():
         whole = [read_reads(folders[name])[0] for name in names]

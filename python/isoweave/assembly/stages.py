@@ -15,8 +15,8 @@ from isoweave.catalogue.assembled import FOUND, write_found
 from isoweave.design import Design
 from isoweave.ragged import Ragged
 from isoweave.reference.genome import Contigs
-from isoweave.reference.index import map_arrays, read_contigs
-from isoweave.reference.models import Models, exons_of
+from isoweave.reference.index import map_models, read_contigs
+from isoweave.reference.models import exons_of
 from isoweave.tables import between, gather, notes, read_table
 
 _STRETCH = 100_000_000  # bases whose coverage is in memory at once, unless a sequence is longer
@@ -58,11 +58,11 @@ def assemble(
     which has every shard's two folders down."""
     contigs, plan, lanes = (
         read_contigs(index),
-        Design.model_validate_json(design.read_bytes()),
+        Design.read(design),
         sorted(digests.iterdir()),
     )
     sample, mirror = [notes(read_table(lane / "steps.arrow"))["sample"] for lane in lanes], contigs.mirror
-    listed = [forwards(exons_of(Models(*map_arrays(index, Models._fields))), mirror).with_columns(log_odds=ANNOTATED)]
+    listed = [forwards(exons_of(map_models(index)), mirror).with_columns(log_odds=ANNOTATED)]
     if discoveries:
         new = gather(folder / "isoforms.arrow" for folder in discoveries.iterdir())
         listed.append(forwards(Ragged.from_arrow(new["exons"]), mirror).with_columns(log_odds=DISCOVERED))

@@ -19,7 +19,7 @@ from isoweave.reference.genome import Contigs
 from isoweave.reference.index import Index
 from isoweave.reference.models import exons_of
 from isoweave.reference.sites import poly_a_at, signals_before
-from isoweave.tables import between, notes, numbered, read_table, write_table
+from isoweave.tables import between, notes, numbered_folder, read_table, write_table
 
 ISOFORMS = pa.schema(
     zip(Isoform._fields, [pa.large_list(pa.int64()), pa.int64(), pa.int64(), pa.bool_(), pa.bool_()], strict=True)
@@ -97,7 +97,7 @@ def discover(
     """
     reference, shards = Index(index), sorted(evidence.glob("*/*"))
     if not shards:  # no sample has long reads
-        _write(numbered(out, block).with_suffix(""), [], Corrections(*np.empty((2, 0, len(SEEN + MEANT)), np.int64)))
+        _write(numbered_folder(out, block), [], Corrections(*np.empty((2, 0, len(SEEN + MEANT)), np.int64)))
         return
     stretch, totals = _stretch(reference.contigs, block, blocks), Counter[str]()
     for shard in shards:
@@ -117,4 +117,4 @@ def discover(
         chains = _gather(shards, "chains", "donor", *stretch, "molecules", "first", "last")
         hazard = (totals["molecules"] + 1) / (totals["bases"] + 1000)
         found = _find_isoforms(structures, chains, junctions, hazard, reference)
-    _write(numbered(out, block).with_suffix(""), found, corrections)
+    _write(numbered_folder(out, block), found, corrections)

@@ -13,8 +13,8 @@ import polars as pl
 from isoweave.molecules.misalignment import Corrections
 from isoweave.ragged import Ragged, stacked
 from isoweave.reference.blocks import lengths_of
-from isoweave.reference.index import load_tables, map_arrays
-from isoweave.reference.models import Features, Models, exons_of
+from isoweave.reference.index import load_features, load_tables, map_arrays, map_models
+from isoweave.reference.models import Features, exons_of
 from isoweave.reference.seeds import Seeds
 
 
@@ -31,7 +31,7 @@ class Catalogue:
 
     def __init__(self, folder: Path):
         self.folder = folder
-        self.models = Models(*map_arrays(folder, Models._fields))
+        self.models = map_models(folder)
         self.seeds = Seeds(*map_arrays(folder, Seeds._fields))  # of the new isoforms' exons
 
     def exons_of(self, transcripts: np.ndarray) -> Ragged:
@@ -63,7 +63,7 @@ class Catalogue:
 
     @cached_property
     def features(self) -> Features:
-        return Features(*load_tables(self.folder, Features._fields))
+        return load_features(self.folder)
 
     @cached_property
     def fusions(self) -> Fusions:

@@ -44,7 +44,6 @@ class Ways(NamedTuple):
 
     ends: list[int]  # of the transcripts that end in it
     path: tuple[int, ...]  # the best-supported bounds from there on; only an end, if that is best; or none
-    same_site: bool  # the path is of a transcript with the exon's splice site
 
 
 class KnownPaths:
@@ -76,4 +75,4 @@ class KnownPaths:
         def rank(path: tuple[int, ...]) -> list[float]:
             return [*supports[path], _STOPS * [entering, *supports[path]][-1], -abs(path[0] - end)]
 
-        return Ways([path[0] for path in options if len(path) == 1], max(options, key=rank, default=()), same_site)
+        return Ways([path[0] for path in options if len(path) == 1], max(options, key=rank, default=()))

@@ -159,7 +159,7 @@ def inspect(
 def check_libraries(libraries: list[Path], design: Path, hybrid: list[str] | None = None) -> None:
     """That the samples which sample indexes gave rise to make sense, and that all have the groups which the contrasts
     name. `hybrid` are the samples that have short reads too."""
-    plan, found = Design.model_validate_json(design.read_bytes()), list(map(read_library, libraries))
+    plan, found = Design.read(design), list(map(read_library, libraries))
     split = [own.sample for own in found if own.sample_index]
     if {member.name for member in plan.members}.intersection(split):
         raise InputError("A sample has the name that a part of another gets from its sample index. Rename it.")

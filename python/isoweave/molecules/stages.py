@@ -27,7 +27,7 @@ from isoweave.reference.blocks import lengths_of, overlap_runs
 from isoweave.reference.genome import POSITION_BITS
 from isoweave.reference.index import Index
 from isoweave.reference.regions import regions_of
-from isoweave.tables import column, files_in, gather, numbered, with_columns, write_table
+from isoweave.tables import column, files_in, gather, numbered, numbered_folder, with_columns, write_table
 
 _UNSEARCHED = 80  # bases at a read's end that need no aligning if nothing new is sought. Most are a garbled adapter.
 
@@ -195,9 +195,7 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, new
     members = pa.table({"cdna": cdnas["cdna"], "molecule": member, "fate": fate})
     write_table(numbered(out / "members", shard), members, **tiers)
 
-    _write_evidence(
-        numbered(out / "evidence", shard).with_suffix(""), cdnas, aligned, consensus, reference, sample.sample, new
-    )
+    _write_evidence(numbered_folder(out / "evidence", shard), cdnas, aligned, consensus, reference, sample.sample, new)
     chimeras = _chimeras(cdnas, joins, aligned, molecules, layout)
     write_table(numbered(out / "chimeras", shard), chimeras, sample=sample.sample, molecules=len(umis))
 

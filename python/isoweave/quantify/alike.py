@@ -6,18 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from isoweave.dna import scramble_all
-from isoweave.quantify.em import normalised
+from isoweave.quantify.em import Rows, normalised
 from isoweave.ragged import Ragged, expand, run_offsets
 
 _ALIKE = 0.7  # the width, in natural logs, of the likelihood ratios that are merged
 _NEGLIGIBLE = 1e-6  # of a row's best likelihood
 _UNITS = 2**24  # of a likelihood. Sums of whole numbers are exact, and so do not depend on how the rows were cut.
-
-
-class Rows(NamedTuple):
-    options: Ragged  # each row's targets
-    likelihoods: np.ndarray  # of each option
-    counts: np.ndarray  # of each row
 
 
 class _Sums(NamedTuple):

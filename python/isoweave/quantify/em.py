@@ -6,11 +6,23 @@ import numpy as np
 
 from isoweave.graphs import joined_by_rows
 from isoweave.jit import kernel
-from isoweave.ragged import Ragged
+from isoweave.ragged import Ragged, expand
 
 SETTLED = 1e-3  # reads by which no target changed in the last step
 MOST_STEPS = 1000
 LONG, SHORT = range(2)
+
+
+class Rows(NamedTuple):
+    options: Ragged  # each row's targets
+    likelihoods: np.ndarray  # of each option
+    counts: np.ndarray  # of each row
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        own = expand(self.options.offsets, rows)
+        return Rows(
+            Ragged(self.options.values[own.values], own.offsets), self.likelihoods[own.values], self.counts[rows]
+        )
 
 
 class Problem(NamedTuple):
@@ -22,6 +34,12 @@ class Problem(NamedTuple):
     counts: np.ndarray  # of each row
     kinds: np.ndarray  # of each row: LONG or SHORT
     exposure: np.ndarray  # [kind, target]
+
+
+def of_one_kind(rows: Rows, kind: int, exposure: np.ndarray) -> Problem:
+    both = np.zeros((2, len(exposure)))
+    both[kind] = exposure
+    return Problem(*rows, np.full(len(rows.counts), kind), both)
 
 
 class Communities(NamedTuple):
@@ -117,6 +135,5 @@ def solve_long(problem: Problem, prior: np.ndarray, steps: int = MOST_STEPS) -> 
 
 def estimate(options: Ragged, likelihoods: np.ndarray, prior: np.ndarray, steps: int = MOST_STEPS) -> np.ndarray:
     """The posterior of each option of single molecules. `prior` has each target's pseudocount."""
-    rows, nothing = len(options.offsets) - 1, np.zeros(len(prior))
-    problem = Problem(options, likelihoods, np.ones(rows), np.full(rows, LONG), np.stack([nothing + 1, nothing]))
+    problem = of_one_kind(Rows(options, likelihoods, np.ones(len(options.offsets) - 1)), LONG, np.ones(len(prior)))
     return posteriors(options, likelihoods, solve_long(problem, prior, steps))

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from isoweave.graphs import joined_by_rows
-from isoweave.quantify.alike import Rows, merge_alike
-from isoweave.quantify.em import LONG, SHORT, Problem, find_communities, posteriors, solve
+from isoweave.quantify.alike import merge_alike
+from isoweave.quantify.em import LONG, SHORT, Problem, Rows, find_communities, of_one_kind, posteriors, solve
 from isoweave.quantify.matching import Kind
 from isoweave.quantify.targets import describe_targets
 from isoweave.ragged import Ragged
@@ -29,14 +29,17 @@ class Reads(NamedTuple):
     problem: Problem
     targets: np.ndarray  # their numbers in the catalogue
 
+    def rows(self) -> Rows:
+        """With the catalogue's numbers."""
+        options, likelihoods, counts, _, _ = self.problem
+        return Rows(Ragged(self.targets[options.values], options.offsets), likelihoods, counts)
+
 
 def long_reads(parts: Iterable[Rows]) -> Reads:
     options, likelihoods, counts = merge_alike(parts)
     targets, numbers = np.unique(options.values, return_inverse=True)
-    exposure = np.stack([np.ones(len(targets)), np.zeros(len(targets))])
-    return Reads(
-        Problem(Ragged(numbers, options.offsets), likelihoods, counts, np.full(len(counts), LONG), exposure), targets
-    )
+    rows = Rows(Ragged(numbers, options.offsets), likelihoods, counts)
+    return Reads(of_one_kind(rows, LONG, np.ones(len(targets))), targets)
 
 
 def join_reads(long: Reads, short: Reads, short_exposure: np.ndarray, features: Features) -> Reads:

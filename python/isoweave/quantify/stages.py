@@ -34,7 +34,7 @@ def _pool(
     shards: list[Shard], is_cell: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str
 ) -> tuple[np.ndarray, Reads, dict[str, Any]]:
     """Each target's abundance by all that the cells and any short reads show; that problem, and the facts about it."""
-    reads = long_reads(shard.rows(is_cell[shard.droplets]) for shard in shards)
+    reads = long_reads(shard.rows().take(np.flatnonzero(is_cell[shard.droplets])) for shard in shards)
     facts: dict[str, Any] = {}
     if short:
         fragments, facts = read_reads(short)

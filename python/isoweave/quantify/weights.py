@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from isoweave.quantify.alike import Rows
-from isoweave.quantify.em import posteriors
+from isoweave.quantify.em import Rows, posteriors
 from isoweave.quantify.ends import EndModel, Ends, learn_ends, likelihoods
 from isoweave.quantify.joint import Solver, long_reads
 from isoweave.quantify.matching import Kind
@@ -27,10 +26,8 @@ class Shard(NamedTuple):
     targets: Ragged
     weights: np.ndarray  # of each option
 
-    def rows(self, wanted: np.ndarray | slice = slice(None)) -> Rows:
-        options = expand(self.targets.offsets, np.arange(len(self.droplets))[wanted])
-        targets = Ragged(self.targets.values[options.values], options.offsets)
-        return Rows(targets, self.weights[options.values], np.ones(len(options.offsets) - 1))
+    def rows(self) -> Rows:
+        return Rows(self.targets, self.weights, np.ones(len(self.droplets)))
 
     def posteriors(self, abundance: np.ndarray) -> np.ndarray:
         return posteriors(self.targets, self.weights, abundance)

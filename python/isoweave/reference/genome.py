@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from isoweave.dna import N
 from isoweave.errors import InputError
@@ -43,6 +44,16 @@ class Contigs(NamedTuple):
         start, end = self.flip(start, end, minus)
         contig = np.searchsorted(self.starts, start, side="right") - 1
         return contig, start - self.starts[contig], end - self.starts[contig], minus
+
+    def describe(self, start: np.ndarray, end: np.ndarray) -> pl.DataFrame:
+        """As users read them: `contig`, `strand`, and the first and last base from 1 as `start` and `end`."""
+        contig, start, end, minus = self.locate(start, end)
+        place = {"contig": pl.Series(self.names)[contig], "strand": pl.Series(["+", "-"])[minus.astype(int)]}
+        return pl.DataFrame(place | {"start": start + 1, "end": end})
+
+    def by_name(self) -> dict[str, int]:
+        """Their lengths."""
+        return dict(zip(self.names, self.lengths.tolist(), strict=True))
 
 
 def lay_out(names: list[str], lengths: list[int]) -> Contigs:

@@ -1,6 +1,5 @@
 """The index folder: what isoweave works out once from a genome and its annotation. Workers map its arrays."""
 
-import json
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from isoweave.ragged import frozen
 from isoweave.reference.agreement import check_splice_sites, reconcile_names
 from isoweave.reference.blocks import introns_of
 from isoweave.reference.genome import Contigs, lay_out, pack_genome
-from isoweave.reference.manifest import ANNOTATION, INDEX_FORMAT, MANIFEST, fingerprint, read_manifest
+from isoweave.reference.manifest import ANNOTATION, MANIFEST, fingerprint, read_manifest, write_manifest
 from isoweave.reference.models import Features, Models, build_models, exons_of, list_features
 from isoweave.reference.seeds import Seeds, build_seeds
 
@@ -38,6 +37,14 @@ def load_tables(folder: Path, names: tuple[str, ...]) -> list[pl.DataFrame]:
     return [pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in names]
 
 
+def map_models(folder: Path) -> Models:
+    return Models(*map_arrays(folder, Models._fields))
+
+
+def load_features(folder: Path) -> Features:
+    return Features(*load_tables(folder, Features._fields))
+
+
 def read_contigs(folder: Path) -> Contigs:
     """Of an index, of which only the manifest need be there."""
     lengths = read_manifest(folder)["contigs"]
@@ -48,23 +55,16 @@ class Index:
     def __init__(self, folder: Path):
         self.folder = folder
         manifest = read_manifest(folder)
-        self._format, self._made = manifest["format"], (folder / MANIFEST).stat().st_mtime_ns
+        self._made = (folder / MANIFEST).stat().st_mtime_ns
         self.contigs = read_contigs(folder)
         self.renamed: dict[str, str] = manifest["renamed"]
         self.genome = _map_genome(folder)
-        self.models = Models(*map_arrays(folder, Models._fields))
+        self.models = map_models(folder)
         self.seeds = Seeds(*map_arrays(folder, Seeds._fields))
 
     @cached_property
     def features(self) -> Features:
-        genes, transcripts = load_tables(self.folder, Features._fields)
-        if self._format == 1:  # which left biotypes and coding sequences in the annotation
-            full = list_features(read_exons(self.folder / ANNOTATION), self.contigs, None)
-            genes, transcripts = (
-                own.join(more.drop(own.columns[1:]), on=own.columns[0], how="left", maintain_order="left")
-                for own, more in zip((genes, transcripts), full, strict=True)
-            )
-        return Features(genes, transcripts)
+        return load_features(self.folder)
 
     @cached_property
     def introns(self) -> np.ndarray:
@@ -80,7 +80,7 @@ class Index:
 @lru_cache(maxsize=1)
 def _splicing(folder: Path, _made: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
     """Worked out once in a worker, for all its tasks."""
-    table = pl.DataFrame(introns_of(exons_of(Index(folder).models)), orient="row").unique()
+    table = pl.DataFrame(introns_of(exons_of(map_models(folder))), orient="row").unique()
     introns = table.sort(pl.all()).to_numpy(order="c", writable=True)
     return introns, (introns[:, 0].copy(), np.sort(introns[:, 1]))
 
@@ -102,14 +102,19 @@ class Reference(NamedTuple):
     renamed: dict[str, str]  # the genome's name for each annotated sequence that it calls otherwise
 
 
+def annotate(exons: pl.DataFrame, contigs: Contigs, gtf: Path | None) -> tuple[Features, Models, dict[str, str]]:
+    """Put an annotation on these sequences: the last fields of a `Reference`."""
+    renamed = reconcile_names(exons["contig"].unique(maintain_order=True), contigs.names)
+    exons = exons.with_columns(pl.col("contig").replace(renamed))
+    features = list_features(exons, contigs, gtf)
+    return features, build_models(exons, features, contigs, gtf), renamed
+
+
 def read_reference(fasta: Path, gtf: Path | None, folder: Path) -> Reference:
     """The packed genome is kept in `folder`."""
     exons = read_exons(gtf)
     contigs, genome = pack_genome(read_fasta(fasta), fasta, folder / _GENOME), _map_genome(folder)
-    renamed = reconcile_names(exons["contig"].unique(maintain_order=True), contigs.names)
-    exons = exons.with_columns(pl.col("contig").replace(renamed))
-    features = list_features(exons, contigs, gtf)
-    models = build_models(exons, features, contigs, gtf)
+    features, models, renamed = annotate(exons, contigs, gtf)
     check_splice_sites(genome, models, fasta, gtf)
     return Reference(contigs, genome, features, models, renamed)
 
@@ -120,9 +125,5 @@ def write_index(fasta: Path, gtf: Path | None, folder: Path) -> Index:
     (folder / ANNOTATION).touch()
     if gtf:
         write_as_gtf(gtf, folder / ANNOTATION, renamed)
-    lengths = dict(zip(contigs.names, contigs.lengths.tolist(), strict=True))
-    sources = {"fasta": fingerprint(fasta), "gtf": gtf and fingerprint(gtf)}
-    (folder / MANIFEST).write_text(
-        json.dumps({"format": INDEX_FORMAT, **sources, "renamed": renamed, "contigs": lengths})
-    )
+    write_manifest(folder, contigs.by_name(), fasta=fingerprint(fasta), gtf=gtf and fingerprint(gtf), renamed=renamed)
     return Index(folder)

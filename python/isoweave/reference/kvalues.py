@@ -11,10 +11,12 @@ import polars as pl
 from isoweave.defaults import READ_LENGTH
 from isoweave.dna import scramble
 from isoweave.formats.annotation import read_exons
+from isoweave.formats.tsv import write_tsv
 from isoweave.jit import kernel
 from isoweave.ragged import Ragged, frozen, run_offsets
 from isoweave.reference.genome import lay_out
-from isoweave.reference.models import Features, Models, build_models, exons_of, genes_of, list_features
+from isoweave.reference.index import annotate
+from isoweave.reference.models import Features, Models, exons_of, genes_of
 
 
 @kernel
@@ -74,7 +76,6 @@ def write_k_values(gtf: Path, output: Path, read_length: int) -> None:
     """It needs no genome: each sequence is taken to end with its last exon."""
     exons = read_exons(gtf)
     contigs = lay_out(*map(list, exons.group_by("contig", maintain_order=True).agg(pl.max("end"))))
-    features = list_features(exons, contigs, gtf)
-    table = features.genes[:, :1].hstack(k_values(build_models(exons, features, contigs, gtf), features, read_length))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(table.write_csv(separator="\t", float_precision=6))
+    features, models, _ = annotate(exons, contigs, gtf)
+    table = features.genes[:, :1].hstack(k_values(models, features, read_length))
+    write_tsv(output, table, 6)

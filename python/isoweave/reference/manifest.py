@@ -12,13 +12,20 @@ MANIFEST = "isoweave-index.json"
 ANNOTATION = "annotation.gtf"
 
 
+def write_manifest(folder: Path, contigs: dict[str, int], **facts: object) -> None:
+    (folder / MANIFEST).write_text(json.dumps({"format": INDEX_FORMAT, **facts, "contigs": contigs}))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not an isoweave index. Make one with 'isoweave index'.")
     with reading(folder / MANIFEST):
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    if manifest["format"] > INDEX_FORMAT:
-        raise InputError(f"{folder} was made by a newer isoweave. Upgrade, or make it again with 'isoweave index'.")
+    if manifest["format"] != INDEX_FORMAT:
+        raise InputError(
+            f"{folder} has format {manifest['format']}, and this isoweave reads {INDEX_FORMAT}. "
+            "Upgrade if that is newer, or make it again with 'isoweave index'."
+        )
     return manifest
 
 

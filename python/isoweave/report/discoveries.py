@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from isoweave.formats.tsv import read_tsv, scan_tsv
 from isoweave.report.charts import Panel, Table, bars
 from isoweave.report.words import CLASSES, plural, whole
 
@@ -13,11 +14,6 @@ _K_EDGES = 2, 25  # miniQuant's: under the first short reads do well, and over t
 _K_LABELS = "K up to 2: told apart well", "K from 2 to 25", "K over 25: unreliable", "Cannot all be told apart"
 _PRESENT = 0.9  # confidence
 _GENE = pl.coalesce("gene_name", "gene_id").alias("gene")
-
-
-def scan(path: Path) -> pl.LazyFrame:
-    """As text, so that a name such as 007 stays as it is."""
-    return pl.scan_csv(path, separator="\t", infer_schema=False, glob=False)
 
 
 def _number(name: str) -> pl.Expr:
@@ -41,7 +37,7 @@ def _top(total: int, shown: int, file: str) -> str:
 
 
 def read_catalogue(path: Path) -> pl.DataFrame:
-    return scan(path).select("gene_id", "origin", "class", _number("k_value"), _number("rank"), "contig").collect()
+    return scan_tsv(path).select("gene_id", "origin", "class", _number("k_value"), _number("rank"), "contig").collect()
 
 
 def catalogue_panels(catalogue: pl.DataFrame) -> Iterator[Panel]:
@@ -73,7 +69,7 @@ def catalogue_panels(catalogue: pl.DataFrame) -> Iterator[Panel]:
 def assembly_panels(path: Path) -> Iterator[Panel]:
     if not path.exists():
         return
-    table = scan(path).collect()
+    table = read_tsv(path)
     conditions = [name.removeprefix("confidence:") for name in table.columns if name.startswith("confidence:")]
     specific = _tally(table["specific_to"])
     rows = [
@@ -92,7 +88,7 @@ def fusion_panels(path: Path, file: str) -> Iterator[Panel]:
     """Of a sample's table, or of the combined one."""
     if not path.exists():
         return
-    table = scan(path).collect()
+    table = read_tsv(path)
     counts = [pl.col(name).cast(pl.Int64) for name in table.columns if name.partition(":")[0] == "molecules"]
     combined = "molecules" not in table.columns
     spread = pl.sum_horizontal(count > 0 for count in counts) if combined else pl.col("cells").cast(pl.Int64)
@@ -129,7 +125,7 @@ def difference_panels(path: Path, file: str) -> Iterator[Panel]:
     """Of a sample's `differential.tsv`, which compares groups, or of the combined one, which compares conditions."""
     if not path.exists():
         return
-    tests = scan(path)
+    tests = scan_tsv(path)
     of_conditions = "condition_1" in tests.collect_schema()
     side, most = ("condition", _ROWS) if of_conditions else ("group", _SAMPLE_ROWS)
     title = f"Splicing between {side}s"
@@ -162,7 +158,7 @@ def difference_panels(path: Path, file: str) -> Iterator[Panel]:
 def switch_panels(path: Path) -> Iterator[Panel]:
     if not path.exists():
         return
-    tests = scan(path)
+    tests = scan_tsv(path)
     best = _best_of_genes(tests, "change") if "change" in tests.collect_schema() else pl.DataFrame()
     if best.is_empty():
         yield Panel("Isoform switches", "None was found between the conditions.")
@@ -185,7 +181,7 @@ def pattern_panels(path: Path, file: str) -> Iterator[Panel]:
     """Of `spatial.tsv`."""
     if not path.exists():
         return
-    tests, title = scan(path), "Splicing across the tissue"
+    tests, title = scan_tsv(path), "Splicing across the tissue"
     best = _best_of_genes(tests.filter(significant="true"), "psi_sd")
     if best.is_empty():
         yield Panel(title, "No gene's splicing has a significant pattern.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from isoweave.formats.tsv import scan_tsv
 from isoweave.report.charts import Panel
 from isoweave.report.words import plural, whole
 
@@ -42,7 +43,7 @@ def read_cells(path: Path) -> pl.DataFrame:
     """What the maps need of `cells.tsv`. A column that it lacks is null."""
     if not path.exists():
         return pl.DataFrame(schema=_COLUMNS)
-    table = pl.scan_csv(path, separator="\t", infer_schema=False, glob=False)
+    table = scan_tsv(path)
     present = table.collect_schema().names()
     columns = (
         (pl.col(name) if name in present else pl.lit(None)).cast(kind).alias(name) for name, kind in _COLUMNS.items()
@@ -108,7 +109,7 @@ def embedding_panels(cells: pl.DataFrame) -> Iterator[Panel]:
     captions = {
         "group": f"A UMAP of {plural(len(cells), 'cell')} or spots. Those that lie together are alike, but distances "
         "between islands mean little." + _thinned(len(cells), _MOST_POINTS),
-        "sample": "An island of one sample may be a batch effect: samples are not corrected for each other.",
+        "sample": "Shifts between samples are taken out, but an island of one sample may still be a batch effect.",
         "condition": "The same cells.",
     }
     samples = cells["sample"].n_unique()

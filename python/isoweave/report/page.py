@@ -66,7 +66,7 @@ def _render(**content: object) -> str:
 
 def write_report(results: Path, design: Path, settings: Path, out: Path) -> None:
     """`results` is laid out as a run's output. `settings` is a JSON file, which is recorded as it is."""
-    plan, combined = Design.model_validate_json(design.read_bytes()), results / "combined"
+    plan, combined = Design.read(design), results / "combined"
     catalogue, cells = read_catalogue(results / "catalogue.tsv"), read_cells(combined / "cells.tsv")
     annotated, tissues = "annotated" in catalogue["origin"], tissue_panels(cells)
     samples = read_samples(results, plan, set(tissues))

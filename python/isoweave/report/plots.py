@@ -8,7 +8,7 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from isoweave.errors import InputError
-from isoweave.formats.h5ad import cells_of, table_of
+from isoweave.formats.h5ad import table_of
 from isoweave.report.figures import plot_gene, plot_heterogeneity, style
 from isoweave.report.structures import read_isoforms
 from isoweave.results.finished import given_groups, open_combined
@@ -42,7 +42,7 @@ def _draw(results: Path, gene: str | None, site: str | None, sample: str | None,
         return plot_heterogeneity(read_tests(results / (sample or samples[0]) / "splicing" / "heterogeneity.tsv"))
     sets, junctions = (open_combined(results, name) for name in ("isoform_sets", "junctions"))
     if groups:
-        sites.obs["group"] = given_groups(cells_of(sites, "cell"), groups).to_list()
+        sites.obs["group"] = given_groups(sites, groups).to_list()
     gene, sites = _find_gene(sets, gene), sites[sites.obs["sample"] == sample] if sample else sites
     return plot_gene(gene, sites, junctions, read_isoforms(results / "catalogue.gtf", sets, gene), site=site)
 

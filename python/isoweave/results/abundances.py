@@ -8,6 +8,7 @@ import polars as pl
 
 from isoweave.catalogue.folder import Catalogue
 from isoweave.formats.salmon import write_quantification
+from isoweave.formats.tsv import write_tsv
 from isoweave.quantify.em import LONG, SHORT
 from isoweave.quantify.joint import Solver, read_reads
 from isoweave.quantify.uncertainty import Estimates, estimate_with_replicates, intervals
@@ -87,9 +88,8 @@ def write_abundances(reads: Path, catalogue: Path, sample: str, out: Path) -> No
         "abundance": table.with_columns(tpm_low=low, tpm_high=high),
         "gene_abundance": genes[:, :2].with_columns(count=by_gene.sum_horizontal(), tpm=gene_tpm).hstack(by_gene),
     }
-    out.mkdir(parents=True, exist_ok=True)
     for name, own in tables.items():
-        own.write_csv(out / f"{name}.tsv", separator="\t", float_precision=4)
+        write_tsv(out / f"{name}.tsv", own, 4)
     quant = table.select(
         Name="transcript_id", Length=listed.lengths, EffectiveLength=effective, TPM="tpm", NumReads="count"
     )

@@ -104,8 +104,7 @@ def write_bam_piece(
         _sam(records.take(order[first : first + _RECORDS]), reference, genes, layout, barcodes, bam == "reads")
         for first in range(0, len(order), _RECORDS)
     )
-    contigs = dict(zip(reference.contigs.names, reference.contigs.lengths.tolist(), strict=True))
-    write_piece(out / f"{piece:05}.bam", contigs, tables)
+    write_piece(out / f"{piece:05}.bam", reference.contigs.by_name(), tables)
 
 
 def join_bam(pieces: Path, counted: Path, bam: str, out: Path) -> None:

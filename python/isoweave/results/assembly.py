@@ -11,11 +11,12 @@ from isoweave.catalogue.naming import name_isoforms, overlapping
 from isoweave.defaults import ASSEMBLY_HEADER
 from isoweave.design import Design
 from isoweave.formats.annotation import write_gtf_lines
+from isoweave.formats.tsv import write_tsv
 from isoweave.molecules.evidence import sites_of
 from isoweave.ragged import Ragged
 from isoweave.reference.genome import Contigs
-from isoweave.reference.index import load_tables, map_arrays, read_contigs
-from isoweave.reference.models import Features, Models, exons_of
+from isoweave.reference.index import load_features, map_models, read_contigs
+from isoweave.reference.models import exons_of
 
 REPORTED = 0.4  # confidence, from which on an isoform is in its condition's GTF
 _ABSENT = 0.1  # in all conditions but one, for it to be specific to that
@@ -24,8 +25,8 @@ _ABSENT = 0.1  # in all conditions but one, for it to be specific to that
 def _listed(catalogue: Path) -> pl.DataFrame:
     """A row for each model."""
     models, (genes, transcripts) = (
-        Models(*map_arrays(catalogue, Models._fields)),
-        load_tables(catalogue, Features._fields),
+        map_models(catalogue),
+        load_features(catalogue),
     )
     names = transcripts.select("transcript_id", *genes[transcripts["gene"], :2])[models.transcript]
     table = names.with_columns(transcript=models.transcript, model=pl.Series(exons_of(models).to_list()))
@@ -121,7 +122,7 @@ def write_assembly(
 ) -> None:
     """From what short reads `assembled` and what long reads showed `present`; an isoform has the higher confidence of
     the two."""
-    contigs, listed, plan = read_contigs(index), _listed(catalogue), Design.model_validate_json(design.read_bytes())
+    contigs, listed, plan = read_contigs(index), _listed(catalogue), Design.read(design)
     kinds = _match(read_found(assembled), listed), read_found(present)
     found = _name(pl.concat(table.with_columns(kind=kind) for kind, table in enumerate(kinds)), listed, contigs)
     best = found.sort("confidence", descending=True, maintain_order=True)
@@ -135,4 +136,4 @@ def write_assembly(
         _write_gtf(out / f"{name}.gtf", best.filter(pl.col("confidence") >= REPORTED, condition=condition), contigs)
     tables = _tabulate(found, best, plan, conditions)
     for name, table in tables.items():
-        table.write_csv(out / f"{name}.tsv", separator="\t", float_precision=3)
+        write_tsv(out / f"{name}.tsv", table, 3)

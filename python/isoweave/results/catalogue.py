@@ -13,6 +13,7 @@ from isoweave.catalogue.proteins import Frames, Source, find_frames, in_mitochon
 from isoweave.dna import LETTERS
 from isoweave.formats.annotation import write_gtf_lines
 from isoweave.formats.fasta import write_fasta
+from isoweave.formats.tsv import write_tsv
 from isoweave.ragged import Ragged
 from isoweave.reference.blocks import lengths_of
 from isoweave.reference.genome import Contigs, spliced
@@ -34,8 +35,7 @@ def _describe(table: pl.DataFrame, exons: Ragged, frames: Frames, index: Index) 
         found.events,
         np.append(index.models.transcript, -1)[found.nearest],
     )
-    contig, start, end, minus = index.contigs.locate(exons.firsts(), exons.lasts())
-    place = pl.DataFrame({"contig": pl.Series(index.contigs.names)[contig], "start": start + 1, "end": end})
+    place = index.contigs.describe(exons.firsts(), exons.lasts())
     orf = pl.DataFrame({"orf_start": frames.start + 1, "orf_end": frames.end, "nmd": frames.decays})
     sides = (pl.when(f"completed_{side}").then(pl.lit(side)) for side in ("start", "end"))
     return (
@@ -51,8 +51,7 @@ def _describe(table: pl.DataFrame, exons: Ragged, frames: Frames, index: Index) 
             "molecules",
             "full_length",
             pl.concat_str(sides, separator=",", ignore_nulls=True).replace("", None).alias("completed"),
-            pl.when(pl.col("origin") != Origin.FUSION).then(pl.col(place.columns)),
-            pl.when(pl.col("origin") != Origin.FUSION).then(pl.Series(["+", "-"])[minus.astype(int)]).alias("strand"),
+            pl.when(pl.col("origin") != Origin.FUSION).then(pl.col("contig", "start", "end", "strand")),
             pl.Series("exons", exons.lengths() // 2),
             pl.Series("length", lengths_of(exons)),
             pl.Series("orf", [None, *(source.name.lower() for source in list(Source)[1:])])[frames.source],
@@ -111,8 +110,7 @@ def write_catalogue(catalogue: Path, index: Path, out: Path) -> None:
         _describe(transcripts[rows], exons, frames, reference), on="transcript_id", how="left", maintain_order="left"
     )
     table = table.hstack(k_values(listed.models, listed.features)[transcripts["gene"], :2])
-    out.mkdir(parents=True, exist_ok=True)
-    table.write_csv(out / "catalogue.tsv", separator="\t", float_precision=4)
+    write_tsv(out / "catalogue.tsv", table, 4)
     _write_sequences(out, table[rows], exons, frames, reference)
     new = np.flatnonzero(transcripts["origin"][rows] == Origin.NEW)
     shutil.copyfile(index / ANNOTATION, out / "catalogue.gtf")

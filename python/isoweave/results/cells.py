@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from isoweave.defaults import Basis
 from isoweave.design import Design
 from isoweave.formats.h5ad import PLACES, cells_of, join_h5ad, read_h5ad
+from isoweave.formats.tsv import write_tsv
 from isoweave.results.ledger import STAMP
 from isoweave.splicing.clusters import find_clusters
 
@@ -24,15 +25,14 @@ def clustered(cells: pl.DataFrame, matrices: Callable[[], Iterator[csr_array]]) 
 
 
 def write_cells(cells: pl.DataFrame, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
     places = [axis for axes in PLACES.values() for axis in axes if axis in cells.columns]
-    cells.select(pl.exclude(places), pl.col(places).fill_nan(None)).write_csv(out / "cells.tsv", separator="\t")
+    write_tsv(out / "cells.tsv", cells.select(pl.exclude(places), pl.col(places).fill_nan(None)))
 
 
 def cluster_samples(samples: list[Path], design: Path, cluster_on: Basis, cells: Path, out: Path) -> None:
     """Each of `samples` is a folder with a sample's h5ad files. Writes a table of all `cells`, in which those of a
     sample that was given no groups have their clusters as such; and to `out`, that table and the merged files."""
-    plan, tables, folders = Design.model_validate_json(design.read_bytes()), {}, {}
+    plan, tables, folders = Design.read(design), {}, {}
     for folder in samples:
         data = read_h5ad(folder / "genes.h5ad", "obs", "obsm", "uns")
         name, own = data.uns["isoweave"]["sample"], cells_of(data, "barcode")

@@ -7,15 +7,11 @@ import polars as pl
 
 from isoweave.design import Design
 from isoweave.formats.salmon import read_quantification
+from isoweave.formats.tsv import read_tsv, write_tsv
 from isoweave.quantify.switches import compare_usage, measure_usage, switched
 from isoweave.results.fusions import JOIN_COLUMNS
 
 _KEYS = *JOIN_COLUMNS, "left_strand", "right_strand", "status", "fusion_id", "join_number"
-
-
-def _read(path: Path) -> pl.DataFrame:
-    """As text, which is then written as it was."""
-    return pl.read_csv(path.read_bytes(), separator="\t", infer_schema=False)
 
 
 def _fusions(tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -55,21 +51,20 @@ def _switches(folders: dict[str, Path], design: Design, names: pl.DataFrame) -> 
 
 def combine(samples: Path, design: Path, out: Path) -> None:
     """`samples` has a folder of results for each, under its name."""
-    plan, tables = Design.model_validate_json(design.read_bytes()), {}
+    plan, tables = Design.read(design), {}
     present = {path.parent.name: path.parent for path in samples.glob("*/gene_abundance.tsv")}
     folders = {name: present[name] for name in plan.in_order(present)}
     for level, source in ("isoform", "abundance.tsv"), ("gene", "gene_abundance.tsv"):
-        labels = _read(next(iter(folders.values())) / source)[:, :2]
-        values = {name: _read(folder / source)["count", "tpm"] for name, folder in folders.items()}
+        labels = read_tsv(next(iter(folders.values())) / source)[:, :2]
+        values = {name: read_tsv(folder / source)["count", "tpm"] for name, folder in folders.items()}
         for title, value in ("counts", "count"), ("tpm", "tpm"):
             tables[f"{level}_{title}"] = labels.hstack([own[value].alias(name) for name, own in values.items()])
     if plan.contrasts:
         names = tables["isoform_counts"][:, :2].join(tables["gene_counts"][:, :2], on="gene_id", maintain_order="left")
         tables["switches"] = _switches(folders, plan, names.select("gene_id", "gene_name", "transcript_id"))
     if fusions := {
-        name: _read(folder / "fusions.tsv") for name, folder in folders.items() if (folder / "fusions.tsv").exists()
+        name: read_tsv(folder / "fusions.tsv") for name, folder in folders.items() if (folder / "fusions.tsv").exists()
     }:
         tables["fusions"] = _fusions(fusions)
-    out.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        table.write_csv(out / f"{name}.tsv", separator="\t")
+        write_tsv(out / f"{name}.tsv", table)

@@ -1,6 +1,5 @@
 """The results of a finished run, read back: to label its cells anew, test them again and draw them."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,12 +33,17 @@ def open_combined(results: Path, name: str) -> AnnData:
     return data
 
 
-def given_groups(cells: pl.DataFrame, path: Path) -> pl.Series:
+def _design_of(sites: AnnData) -> Design:
+    return Design.model_validate_json(sites.uns["isoweave"]["design"])
+
+
+def given_groups(sites: AnnData, path: Path) -> pl.Series:
     """Each cell's group in a user's table, or null. Samples that a sample index split off may go by their old name."""
+    cells, design = cells_of(sites, "cell"), _design_of(sites)
     found, several = [], cells["sample"].n_unique() > 1
     for (sample,), own in cells.group_by("sample", maintain_order=True):
         length = len(own["barcode"][0]) - len(BARCODE_SUFFIX)
-        table = read_groups(path, length, [str(sample), re.sub("_[ACGT]+$", "", str(sample))], several)
+        table = read_groups(path, length, [str(sample), design.of(str(sample)).name], several)
         words = table["barcode"].to_numpy()
         both_strands = (
             own["barcode"].replace_strict(
@@ -62,9 +66,9 @@ def redo_tests(
     """Write the splicing tables to `out`, laid out as in `results`, with the given groups, or new clusters, or else
     those of the run. Returns the genes that differ, for each table of tests."""
     sites, sets = open_combined(results, "sites"), open_combined(results, "isoform_sets")
-    cells, design = cells_of(sites, "cell"), Design.model_validate_json(sites.uns["isoweave"]["design"])
+    cells, design = cells_of(sites, "cell"), _design_of(sites)
     if groups:
-        cells = cells.with_columns(group=given_groups(cells, groups))
+        cells = cells.with_columns(group=given_groups(sites, groups))
     samples = {name: np.flatnonzero(cells["sample"] == name) for name in cells["sample"].unique(maintain_order=True)}
     if cluster_on:
         counts = csr_array(open_combined(results, cluster_on).X)

@@ -14,6 +14,7 @@ from isoweave.catalogue.proteins import find_frames, keeps_frame
 from isoweave.demux.library import read_layout
 from isoweave.dna import spell
 from isoweave.formats.barcodes import BARCODE_SUFFIX
+from isoweave.formats.tsv import write_tsv
 from isoweave.reference.blocks import offset_in
 from isoweave.reference.genome import Contigs
 from isoweave.reference.index import Index
@@ -32,11 +33,8 @@ def _locate(joins: pl.DataFrame, contigs: Contigs) -> pl.DataFrame:
     """A breakpoint is the partner's base next to the join."""
     for side in SIDES:
         base = joins[side].to_numpy() - (side == "left")
-        contig, _, position, minus = contigs.locate(base, base + 1)
-        place = pl.format("{}:{}", pl.Series(contigs.names)[contig], pl.Series(position))
-        joins = joins.with_columns(
-            place.alias(f"{side}_breakpoint"), pl.Series(f"{side}_strand", ["+", "-"])[minus.astype(int)]
-        ).rename({f"{side}_id": f"{side}_gene"})
+        place = contigs.describe(base, base + 1).select("strand", breakpoint=pl.format("{}:{}", "contig", "end"))
+        joins = joins.hstack(place.select(pl.all().name.prefix(f"{side}_"))).rename({f"{side}_id": f"{side}_gene"})
     return joins
 
 
@@ -79,11 +77,6 @@ def _tally(molecules: pl.DataFrame, key: str, has_cells: bool) -> pl.DataFrame:
     )
 
 
-def _write(path: Path, table: pl.DataFrame) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table.write_csv(path, separator="\t", float_precision=4)
-
-
 def _count_isoforms(catalogue: Catalogue, counted: Path, genome: np.ndarray) -> pl.DataFrame:
     """`_isoform_joins` with IDs and counts, each fusion's commonest first."""
     (genes, transcripts), joins = catalogue.features, _isoform_joins(catalogue, genome)
@@ -108,10 +101,10 @@ def write_fusions(
     fusions, has_cells, order = listed.fusions, layout.barcode_length > 0, -pl.col("molecules").cast(pl.Int64)
     joins, isoforms = _locate(fusions.joins, reference.contigs), _count_isoforms(listed, counted, reference.genome)
     molecules = _molecules(chimeras, counted, listed, column(cells, "is_cell"))
-    _write(out / "fusions" / "isoforms.tsv", isoforms.select("transcript_id", *_BY_ISOFORM, "count"))
+    write_tsv(out / "fusions" / "isoforms.tsv", isoforms.select("transcript_id", *_BY_ISOFORM, "count"), 4)
 
     rejected = joins.filter(pl.col("status") != PASS).join(_tally(molecules, "join", has_cells), on="join")
-    _write(out / "fusions" / "rejected.tsv", rejected.sort(order, "join").select(*_FACTS, reason="status"))
+    write_tsv(out / "fusions" / "rejected.tsv", rejected.sort(order, "join").select(*_FACTS, reason="status"))
 
     passed = fusions.members.with_columns(join_number=pl.int_ranges(1, pl.col("joins").list.len() + 1))
     passed = passed.explode("joins", "join_number").join(joins, left_on="joins", right_on="join")
@@ -121,13 +114,13 @@ def write_fusions(
         pl.concat([passed, rejected.filter("wanted")], how="diagonal_relaxed"), fusions.wanted, has_cells
     )
     shown = shown.sort(pl.col("status") != PASS, order, "fusion_id", "join_number", *JOIN_COLUMNS)
-    _write(out / "fusions.tsv", shown.select(*_FACTS, "status", *_BY_ISOFORM))
+    write_tsv(out / "fusions.tsv", shown.select(*_FACTS, "status", *_BY_ISOFORM))
 
     molecules = molecules.join(joins, on="join").join(isoforms["gene", "fusion_id"].unique(), on="gene", how="left")
     molecules = molecules.sort("join", "molecule")
     barcodes = spell(column(cells, "barcode")[molecules["droplet"]], layout.barcode_length, BARCODE_SUFFIX)
     tags = {"barcode": pl.Series(barcodes), "umi": pl.Series(spell(molecules["umi"].to_numpy(), layout.umi_length))}
-    _write(
+    write_tsv(
         out / "fusions" / "molecules.tsv",
         molecules.with_columns(**tags).select(*JOIN_COLUMNS, "status", "fusion_id", *tags, "molecule", "reads"),
     )

@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from isoweave.design import Design
 from isoweave.formats.h5ad import join_h5ad, read_h5ad, to_anndata, write_h5ad
+from isoweave.formats.tsv import read_tsv, write_tsv
 from isoweave.results.ledger import STAMP
 from isoweave.splicing.conditions import compare_conditions
 from isoweave.splicing.differential import differential
@@ -20,14 +21,13 @@ KEYS = {"sites": "site_id", "isoform_sets": "set_id", "junctions": "junction_id"
 
 
 def write_tests(path: Path, table: pl.DataFrame) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     numbers = (own.map_elements("{:.4g}".format, pl.String) for own in table.select(pl.col(pl.Float64)))
-    table.with_columns(numbers).write_csv(path, separator="\t")
+    write_tsv(path, table.with_columns(numbers))
 
 
 def read_tests(path: Path) -> pl.DataFrame:
     numbers = pl.selectors.matches("^(psi|phi|wasserstein|cells|molecules)|_value$")
-    return pl.read_csv(path.read_bytes(), separator="\t", infer_schema=False).cast({numbers: pl.Float64})
+    return read_tsv(path).cast({numbers: pl.Float64})
 
 
 def write_group_tests(sites: AnnData, sets: AnnData, pairs: Sequence[tuple[str, str]], threads: int, out: Path) -> None:
@@ -46,7 +46,7 @@ def write_splicing(tallies: Path, cells: Path, design: Path, sample: str, thread
         features, layers = read_tallies(tallies, sample, kind, names, len(own))
         found[kind] = to_anndata(layers.pop(kind, None), layers, own, features, stamp)
         write_h5ad(out / f"{kind}.h5ad", found[kind])
-    pairs = Design.model_validate_json(design.read_bytes()).group_contrasts
+    pairs = Design.read(design).group_contrasts
     write_group_tests(found["sites"], found["isoform_sets"], pairs, threads, out)
     write_tests(out / "heterogeneity.tsv", heterogeneity(found["sites"], threads=threads))
     if "spatial" in found["sites"].obsm:
@@ -60,7 +60,7 @@ def write_condition_tests(sites: AnnData, sets: AnnData, design: Design, threads
 
 def combine_splicing(samples: list[Path], cells: Path, design: Path, threads: int, out: Path) -> None:
     """Merge the samples' `splicing` folders, and compare the conditions."""
-    table, plan = pl.read_parquet(cells, glob=False), Design.model_validate_json(design.read_bytes())
+    table, plan = pl.read_parquet(cells, glob=False), Design.read(design)
     folders = {read_h5ad(folder / "sites.h5ad", "uns").uns["isoweave"]["sample"]: folder for folder in samples}
     stamp = STAMP | {"design": plan.model_dump_json()}
     for kind, key in KEYS.items():

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import xlogy
 
 from isoweave.graphs import joined_by_rows
-from isoweave.quantify.em import SHORT, Problem, find_communities, posteriors, solve
+from isoweave.quantify.em import SHORT, Problem, Rows, find_communities, of_one_kind, posteriors, solve
 from isoweave.ragged import Ragged
 from isoweave.short.mapping import LONGEST_FRAGMENT, PLACE_STEP, USUAL_FRAGMENT
 
@@ -121,7 +121,7 @@ def fit_fragments(
     for remaining in range(_ROUNDS, -1, -1):
         exposure = np.maximum(np.bincount(owner, width * curves[grid.bin] * reaching[grid.cell], size), 1)
         likelihoods = by_length * strands[options.backwards] * curves[seen.bin] * reaching[seen.cell]
-        problem = Problem(rows, likelihoods, counts, np.full(len(counts), SHORT), np.stack([np.zeros(size), exposure]))
+        problem = of_one_kind(Rows(rows, likelihoods, counts), SHORT, exposure)
         if not remaining:
             break
         start = (

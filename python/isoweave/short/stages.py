@@ -12,8 +12,8 @@ from isoweave.catalogue.folder import Catalogue
 from isoweave.defaults import LONGEST_FRAGMENT
 from isoweave.errors import EmptySample, InputError, reconcile
 from isoweave.formats.pairs import Block, read_lane
-from isoweave.quantify.alike import Rows, merge_alike
-from isoweave.quantify.em import SHORT, Problem
+from isoweave.quantify.alike import merge_alike
+from isoweave.quantify.em import SHORT, Rows, of_one_kind
 from isoweave.quantify.joint import Reads, write_reads
 from isoweave.quantify.matching import Kind
 from isoweave.quantify.targets import number_targets
@@ -139,8 +139,9 @@ def model_fragments(lanes: Path, count: int, catalogue: Path, sample: str, out: 
 
     # A transcript at several places, as on X and Y, is one target with the exposure of them all.
     merged, target = np.unique(numbers[used], return_inverse=True)
-    exposure = np.stack([np.zeros(len(merged)), np.bincount(target, problem.exposure[SHORT])])
     alike = merge_alike([Rows(Ragged(target[own], rows.offsets), problem.likelihoods, counts)])
     facts = dict(zip(("forward_share", "mean_length", "new_poly_a_sites"), learned, strict=True))
     facts |= {"fragments": single + paired, "paired": paired > 0, "mapped": int(counts.sum())}
-    write_reads(out, Reads(Problem(*alike, np.full(len(alike[2]), SHORT), exposure), merged), short_reads=facts)
+    write_reads(
+        out, Reads(of_one_kind(alike, SHORT, np.bincount(target, problem.exposure[SHORT])), merged), short_reads=facts
+    )

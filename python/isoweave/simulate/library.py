@@ -11,6 +11,7 @@ from isoweave.demux.layout import Layout, parse_kit
 from isoweave.dna import spell, to_words
 from isoweave.errors import InputError
 from isoweave.formats.barcodes import BARCODE_SUFFIX
+from isoweave.formats.tsv import write_tsv
 from isoweave.ragged import Ragged, stacked
 from isoweave.reference.blocks import lengths_of
 from isoweave.reference.index import read_reference
@@ -41,9 +42,8 @@ class _Bench(NamedTuple):
 
 
 def _write_truth(folder: Path, **tables: pl.DataFrame) -> None:
-    (folder / "truth").mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        table.write_csv(folder / "truth" / f"{name}.tsv", separator="\t")
+        write_tsv(folder / "truth" / f"{name}.tsv", table)
 
 
 def _write_sample(folder: Path, bench: _Bench, profile: np.ndarray, rng: np.random.Generator) -> None:

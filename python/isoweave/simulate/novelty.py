@@ -47,8 +47,7 @@ def choose_fusions(reference: Reference, count: int, rng: np.random.Generator) -
             used.update(genes[pair])
             fusions.append(np.append(left, right))
             bases = np.array([left[-1] - 1, right[0]])
-            contig, _, position, _ = reference.contigs.locate(bases, bases + 1)
-            places = (f"{reference.contigs.names[c]}:{at}" for c, at in zip(contig, position, strict=True))
+            places = (f"{contig}:{at}" for contig, _, _, at in reference.contigs.describe(bases, bases + 1).rows())
             rows.append((*reference.features.genes["gene_id"][genes[pair]], *places))
     names = "left_gene", "right_gene", "left_breakpoint", "right_breakpoint"
     return fusions, pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")

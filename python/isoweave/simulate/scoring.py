@@ -7,18 +7,15 @@ import polars as pl
 from scipy.io import mmread
 
 from isoweave.formats.annotation import read_exons
+from isoweave.formats.tsv import read_tsv
 
 _FINDABLE = 5  # molecules, with which an isoform or fusion counts as missed if it is not found
-
-
-def _table(path: Path, header: bool = True) -> pl.DataFrame:
-    return pl.read_csv(path.read_bytes(), separator="\t", has_header=header, infer_schema=False)
 
 
 def read_counts(folder: Path, feature: str) -> pl.DataFrame:
     """A matrix folder as rows of `barcode`, the feature's ID and `count`."""
     matrix = mmread(folder / "matrix.mtx.gz", spmatrix=False)
-    barcodes, features = (_table(folder / f"{name}.tsv.gz", False).to_series() for name in ("barcodes", "features"))
+    barcodes, features = (read_tsv(folder / f"{name}.tsv.gz", False).to_series() for name in ("barcodes", "features"))
     return pl.DataFrame({"barcode": barcodes[matrix.col], feature: features[matrix.row], "count": matrix.data * 1.0})
 
 
@@ -58,14 +55,14 @@ class Truth:
     """Of a simulated library of cells. Each method scores one kind of result, whichever tool it is from."""
 
     def __init__(self, library: Path):
-        self._library, self.cells = library, _table(library / "truth" / "cells.tsv")
+        self._library, self.cells = library, read_tsv(library / "truth" / "cells.tsv")
         self._molecules = self._counted("molecules").join(self.cells, on="barcode")
         self._mature = self._molecules.drop_nulls("transcript_id")
         self._findable = self._mature.group_by("transcript_id").len().filter(pl.col("len") >= _FINDABLE)
         self._names: dict[str, str] = {}  # the true one of each new isoform and fusion that was scored and is right
 
     def _counted(self, name: str) -> pl.DataFrame:
-        return _table(self._library / "truth" / f"{name}.tsv").with_columns(count=1.0)
+        return read_tsv(self._library / "truth" / f"{name}.tsv").with_columns(count=1.0)
 
     def barcodes(self, found: pl.DataFrame) -> dict[str, float]:
         """`found` has the `read` and `barcode` of each cDNA that was given one."""
@@ -85,7 +82,7 @@ class Truth:
 
     def fusions(self, called: pl.DataFrame, isoforms: pl.DataFrame | None = None) -> dict[str, float]:
         """Both have columns as in `fusions.tsv` and `fusions/isoforms.tsv`."""
-        true, pair = _table(self._library / "truth" / "fusions.tsv"), pl.format("{}::{}", "left_gene", "right_gene")
+        true, pair = read_tsv(self._library / "truth" / "fusions.tsv"), pl.format("{}::{}", "left_gene", "right_gene")
         if isoforms is not None:
             fused = isoforms.join(called.select("fusion_id", pair=pair), on="fusion_id")
             self._names |= dict(fused["transcript_id", "pair"].rows() + fused["fusion_id", "pair"].rows())
@@ -109,10 +106,10 @@ class Truth:
 
 
 def score_sample(library: Path, results: Path) -> dict[str, float]:
-    truth, called = Truth(library), set(_table(results / "genes" / "barcodes.tsv.gz", False).to_series())
+    truth, called = Truth(library), set(read_tsv(results / "genes" / "barcodes.tsv.gz", False).to_series())
     found = truth.new_isoforms(results.parent / "catalogue.gtf")
     if (results / "fusions.tsv").exists():
-        found |= truth.fusions(_table(results / "fusions.tsv"), _table(results / "fusions" / "isoforms.tsv"))
+        found |= truth.fusions(read_tsv(results / "fusions.tsv"), read_tsv(results / "fusions" / "isoforms.tsv"))
     return (
         truth.barcodes(pl.read_parquet(results / "reads.parquet", columns=["read", "barcode"], glob=False).drop_nulls())
         | {"cell_f1": 2 * len(called.intersection(truth.cells["barcode"])) / (len(called) + len(truth.cells))}
@@ -129,8 +126,8 @@ def score_abundances(library: Path, results: Path) -> dict[str, float]:
     """Of a simulation that hides no isoform. `error` is the sum of absolute differences in TPM, as a share of all;
     `mard` the median, over genes with several isoforms, of their mean relative difference; and `coverage` the share of
     the expressed isoforms whose interval holds the truth."""
-    both = _table(results / "abundance.tsv").join(
-        _table(library / "truth" / "abundance.tsv").rename({"gene_id": "true_gene"}), on="transcript_id", how="full"
+    both = read_tsv(results / "abundance.tsv").join(
+        read_tsv(library / "truth" / "abundance.tsv").rename({"gene_id": "true_gene"}), on="transcript_id", how="full"
     )
     both = both.with_columns(pl.col("^tpm.*$").cast(float).fill_null(0))
     true, found = both["tpm_right"].to_numpy(), both["tpm"].to_numpy()
@@ -145,5 +142,7 @@ def score_abundances(library: Path, results: Path) -> dict[str, float]:
 
 def score_switches(library: Path, results: Path) -> dict[str, int]:
     """Genes, of a simulation with two conditions."""
-    true, found = (set(_table(path / "switches.tsv")["gene_id"]) for path in (library / "truth", results / "combined"))
+    true, found = (
+        set(read_tsv(path / "switches.tsv")["gene_id"]) for path in (library / "truth", results / "combined")
+    )
     return {"changed": len(true), "reported": len(found), "false": len(found - true)}

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import xgboost
 
 from isoweave.catalogue.folder import Catalogue
+from isoweave.formats.tsv import read_tsv
 from isoweave.quantify.hybrid import WEIGHTS, choose_weights, describe_communities, with_each_weight
 from isoweave.quantify.joint import Solver, read_reads
 from isoweave.run.local import run_pipeline
@@ -30,7 +30,7 @@ def _examples(pooled: Path, truth: Path) -> tuple[np.ndarray, np.ndarray]:
     features = Catalogue(pooled / "catalogue").features
     solver, true = (
         Solver(read_reads(pooled)[0], features),
-        pl.read_csv(truth.read_bytes(), separator="\t", infer_schema=False),
+        read_tsv(truth),
     )
     tpm = (
         features.transcripts.join(true, on="transcript_id", how="left", maintain_order="left")["tpm"]

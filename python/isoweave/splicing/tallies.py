@@ -28,7 +28,7 @@ from isoweave.splicing.sites import (
     keys_of,
     reach_of,
 )
-from isoweave.tables import between, column, notes, numbered, read_table, write_table
+from isoweave.tables import between, column, notes, numbered_folder, read_table, write_table
 
 _SITE: dict[str, Any] = {
     "gene": pl.Int64,
@@ -104,10 +104,7 @@ def _find_sites(shapes: Shapes) -> tuple[pl.DataFrame, csr_array]:
 def _locate(keys: np.ndarray, contigs: Contigs) -> pl.DataFrame:
     """The exon's base at each site, 1-based."""
     base = (keys >> 1) - 1 + (keys & 1)
-    contig, _, position, minus = contigs.locate(base, base + 1)
-    return pl.DataFrame(
-        {"contig": pl.Series(contigs.names)[contig], "strand": np.where(minus, "-", "+"), "position": position}
-    ).cast({"strand": pl.String})
+    return contigs.describe(base, base + 1).select("contig", "strand", position="end")
 
 
 def _joined(rows: Ragged, texts: pl.Series) -> pl.Series:
@@ -147,9 +144,7 @@ def _find_junctions(shapes: Shapes, contigs: Contigs) -> tuple[pl.DataFrame, csr
     rows, number = _distinct(shape, shapes.gene[shape], *introns.T)
     kept = np.flatnonzero(np.bincount(number, shapes.molecules[shape], len(rows)) >= LEAST_MOLECULES)
     matrix = csr_array((np.ones(len(shape), np.int8), (shape, number)), (len(shapes.gene), len(rows)))[:, kept]
-    contig, start, end, minus = contigs.locate(*introns[rows[kept]].T)
-    place = {"contig": pl.Series(contigs.names)[contig], "strand": pl.Series(["+", "-"])[minus.astype(int)]}
-    table = pl.DataFrame(place | {"start": start + 1, "end": end})
+    table = contigs.describe(*introns[rows[kept]].T)
     name = pl.format("{}:{}-{}", "contig", "start", "end")
     return table.select(pl.Series("gene", shapes.gene[shape[rows[kept]]]), name.alias("junction_id"), pl.all()), matrix
 
@@ -184,7 +179,7 @@ def tally_splicing(shown: Path, catalogue: Path, index: Path, block: int, blocks
     shapes, shape = _find_shapes(molecules, listed)
     (sites, says), (junctions, crossed) = _find_sites(shapes), _find_junctions(shapes, contigs)
     sets, fitted = _find_sets(molecules, transcripts["transcript_id"])
-    sites, folder = _describe_sites(sites, transcripts["transcript_id"], contigs), numbered(out, block).with_suffix("")
+    sites, folder = _describe_sites(sites, transcripts["transcript_id"], contigs), numbered_folder(out, block)
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in ("sites", sites), ("junctions", junctions), ("isoform_sets", sets):
         own = genes[table["gene"], :2]

@@ -13,7 +13,7 @@ from scipy.sparse import csc_array, csr_array
 from scipy.special import chdtrc
 
 from isoweave.errors import InputError
-from isoweave.quantify.em import LONG, Problem, find_communities, solve
+from isoweave.quantify.em import LONG, Rows, find_communities, of_one_kind, solve
 from isoweave.ragged import Ragged
 from isoweave.splicing.counts import Comparisons, columns_of, features_of, in_order, indicator, like
 from isoweave.splicing.moments import Moments, correlation, sum_moments
@@ -35,10 +35,8 @@ class Sets(NamedTuple):
     def shares(self, molecules: np.ndarray) -> np.ndarray:
         """Each isoform's of its gene, given the molecules of each set."""
         options = Ragged(self.members.indices.astype(np.int64), self.members.indptr.astype(np.int64))
-        nothing = np.zeros((2, len(self.gene)))
-        exposure = nothing + np.array([[1], [0]])
-        problem = Problem(options, self.members.data, molecules, np.full(len(molecules), LONG), exposure)
-        found = solve(problem, find_communities(options, self.gene), nothing)
+        problem = of_one_kind(Rows(options, self.members.data, molecules), LONG, np.ones(len(self.gene)))
+        found = solve(problem, find_communities(options, self.gene), np.zeros_like(problem.exposure))
         return found / np.bincount(self.gene, found)[self.gene]
 
     def posteriors(self) -> csr_array:
