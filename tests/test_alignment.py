@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from drawing import Reference, flipped, misread, random_dna, reads_of
 from isoweave.align import general
-from isoweave.align.annotated import Tolerance, align_annotated, calibrate
+from isoweave.align.annotated import align_annotated, calibrate
 from isoweave.align.cigar import CLIP, DELETION, INSERTION, INTRON, MATCH, blocks_of
+from isoweave.align.fits import Tolerance
 from isoweave.align.parts import align_anywhere
 from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads

@@ -122,8 +122,10 @@ def test_the_lookup_finds_what_a_full_search_would(cell, seed):
     seen = text[:6] + misread(text[6:8], 0.6, seed) + text[8:]
     tag = calls(("ATCT" + seen + "GACTAGCA")[:24])
     distances = [word_distance(word(other), 16, tag, np.empty(4, np.int64)) for other in texts]
-    scratch = np.zeros(len(texts), np.uint8), np.empty(len(texts) + 1, np.uint32)
-    (edits, droplet), *others = barcodes._shortlist(tag, corrector, *scratch)
+    scratch = barcodes._new_scratch(corrector)
+    scratch.text[:] = tag
+    nearest = scratch.nearest[: barcodes._shortlist(corrector, scratch)]
+    (edits, droplet), *others = (divmod(found, 1 << 32) for found in nearest)
     assert all(distances[own] == found for found, own in others)
     assert (edits, texts[droplet]) == (min(distances), text)
 

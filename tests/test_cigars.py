@@ -10,6 +10,7 @@ from isoweave.align.cigar import DELETION, EDIT_COST, INSERTION, as_text, blocks
 from isoweave.align.wavefront import READ_STOP, TEMPLATE_STOP, WAVE_COLUMNS, extend, trace
 from isoweave.dna import encode
 from isoweave.ragged import Ragged
+from isoweave.vectors import COMPARED
 
 sizes = st.lists(st.integers(1, 12), min_size=1, max_size=9).map(lambda sizes: sizes[: (len(sizes) - 1) // 2 * 2 + 1])
 
@@ -27,7 +28,8 @@ def test_extension_finds_the_best_scoring_start(seed, rate, junk):
     template = random_dna(90, seed)
     read = misread(template[:70], rate, seed).upper() + junk
     waves = np.empty((100, WAVE_COLUMNS), np.int32)
-    codes = (np.append(encode(text), np.uint8(stop)) for text, stop in ((read, READ_STOP), (template, TEMPLATE_STOP)))
+    stopped = (read, READ_STOP), (template, TEMPLATE_STOP)
+    codes = (np.append(encode(text), np.full(COMPARED, stop, np.uint8))[: len(text) + 1] for text, stop in stopped)
     bases, used, count = extend(*codes, waves)
     table = edit_table(read, template)
     assert bases - EDIT_COST * count == max(i - EDIT_COST * min(row) for i, row in enumerate(table))

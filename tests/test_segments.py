@@ -45,9 +45,9 @@ def test_an_adapters_look_alike_in_a_transcript_does_not_cut_a_bulk_read():
         assert [row["cdna"] for row in segments(strand, "ont-pcs109")] == [cdna]
 
 
-@given(st.integers(0, 10_000), st.integers(0, 12), st.sampled_from([0.0, 0.1, 0.5]))
-def test_viterbi_finds_the_best_path(seed, shift, rate):
-    profile, band = hmm.head_profile(preset("10x-3p-v2")), 9
+@given(st.integers(0, 10_000), st.integers(0, 12), st.sampled_from([0.0, 0.1, 0.5]), st.integers(1, 40))
+def test_viterbi_finds_the_best_path(seed, shift, rate, band):
+    profile = hmm.head_profile(preset("10x-3p-v2"))
     states = len(profile.bases)
     window = calls((misread(JUNK[:shift] + molecule("10x-3p-v2", CDNA), rate, seed))[: states + band])
     scores = hmm._SCORES[:, window].tolist()

@@ -20,7 +20,7 @@ CALL_LETTERS = np.where(np.arange(256) < 4, ord("N"), LETTERS[np.arange(256) & 3
 
 
 def encode(text: str) -> np.ndarray:
-    return CODES[np.frombuffer(text.encode(), np.uint8)]
+    return np.frombuffer(bytearray(text, "utf-8").translate(CODES.data), np.uint8)
 
 
 def decode(codes: np.ndarray) -> str:

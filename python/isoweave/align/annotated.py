@@ -1,153 +1,20 @@
-"""The first tier: align reads along annotated introns, or along the plain genome inside a gene.
-
-A read is accepted only if it is explained from end to end with no more errors than its qualities predict. Whatever
-else it may be (a new isoform, an unannotated paralogue, a chimera) is left to the general aligner.
-"""
-
-from typing import NamedTuple
+"""The first tier: align reads along annotated introns, or along the plain genome inside a gene."""
 
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.arms import Scratch, align_arm, hit_place, hit_position, new_scratch
-from isoweave.align.cigar import CLIP, EDIT_COST, NEAR_JUNCTION, PLACEMENTS, UNIQUE, push
-from isoweave.align.wavefront import READ_STOP
-from isoweave.dna import ERROR_CHANCE
+from isoweave.align.arms import hit_place, hit_position
+from isoweave.align.cigar import EDIT_COST, PLACEMENTS, UNIQUE
+from isoweave.align.fits import ANYTHING, Tolerance, acceptable, fit_read, load_read, new_work
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
-from isoweave.reference.genome import mirror_of
 from isoweave.reference.index import Index
 from isoweave.reference.models import Models
 from isoweave.reference.seeds import MOST_PLACES, Seeds, find_hits
+from isoweave.vectors import prefetch
 
-LONGEST_CLIP = 20  # bases: what is left of an adapter, and too few for any aligner to place
-_UNKNOWN_BASE = 5  # N in a read, which must not match N in the genome
 _RIVAL_SHARE = 0.6  # of the best locus's hits, that another needs to be aligned too
-_VARIANTS = 0.002  # differences from the reference for each base: twice a human's
-_ERROR_UNITS = np.round(ERROR_CHANCE[np.arange(256) >> 2].clip(max=0.75) * 2**16).astype(np.int32)
-
-
-class Tolerance(NamedTuple):
-    """For each error that a library's base qualities predict, how many its reads have."""
-
-    edits: float
-    confident_mismatches: float
-    in_part: bool = False  # one end of the read may be left over
-    clip: int = LONGEST_CLIP  # bases that an end may leave, unless they look like an exon
-
-
-ANYTHING = Tolerance(1e9, 1e9)
-
-
-class Fit(NamedTuple):
-    start: int
-    score: int
-    sound: bool  # long enough, with no indel that may be splicing
-    before: int  # the bases that it leaves at each end, a poly(A) tail aside
-    after: int
-    at_site: bool  # a long clip begins at a splice site, and so is likely an exon
-    bases: int
-    edits: int
-    confident_mismatches: int
-    predicted_errors: float
-    operations: int
-
-
-class _Work(NamedTuple):
-    codes: np.ndarray  # [strand]
-    calls: np.ndarray  # [strand]
-    arms: np.ndarray  # a CIGAR for each
-    scratch: Scratch
-
-
-@inner
-def _load(read: np.ndarray, work: _Work) -> None:
-    forward, backward, calls, reversed_calls = work.codes[0], work.codes[1], work.calls[0], work.calls[1]
-    for i in range(len(read)):
-        calls[i] = read[i]
-        forward[i] = read[i] & 3 if read[i] > 3 else _UNKNOWN_BASE
-    for i in range(len(read)):
-        reversed_calls[i] = read[np.uint64(len(read) - 1 - i)]
-    for i in range(len(read)):
-        backward[i] = reversed_calls[i] & 3 ^ 3 if reversed_calls[i] > 3 else _UNKNOWN_BASE
-    forward[len(read)] = backward[len(read)] = READ_STOP
-
-
-@inner
-def _beyond_poly_a(clip: np.ndarray) -> int:
-    """The bases of a 3' clip, or none if it is a poly(A) tail."""
-    others = 0
-    for call in clip:
-        others += call & 3 != 0
-    return 0 if 5 * others <= len(clip) else len(clip)
-
-
-@inner
-def _at_site(position: int, side: int, exons: np.ndarray, offsets: np.ndarray) -> bool:
-    """Whether one of these models has an acceptor (`side` 0) or a donor near here."""
-    for model in range(len(offsets) - 1):
-        for i in range(offsets[model] + 2 - side, offsets[model + 1] - 1, 2):
-            if abs(exons[i] - position) <= NEAR_JUNCTION:
-                return True
-    return False
-
-
-@inner
-def _fit(
-    length: int,
-    hits: np.ndarray,
-    pivot: int,
-    genome: np.ndarray,
-    exons: np.ndarray,
-    offsets: np.ndarray,
-    work: _Work,
-    cigar: np.ndarray,
-) -> Fit:
-    place, scratch = hit_place(hits[pivot]), work.scratch
-    codes, calls = work.codes[1, length - place : length + 1], work.calls[1, length - place : length]
-    left = align_arm(codes, calls, hits, pivot, True, genome, exons, offsets, scratch, work.arms[0])
-    codes, calls = work.codes[0, place : length + 1], work.calls[0, place:length]
-    right = align_arm(codes, calls, hits, pivot, False, genome, exons, offsets, scratch, work.arms[1])
-    first, last = place - left.read_bases, place + right.read_bases
-    count = push(cigar, 0, CLIP, first)
-    for operation in work.arms[0, : left.operations][::-1]:
-        count = push(cigar, count, operation & 15, operation >> 4)
-    for operation in work.arms[1, : right.operations]:
-        count = push(cigar, count, operation & 15, operation >> 4)
-    count = push(cigar, count, CLIP, length - last)
-    predicted = 0
-    for call in work.calls[0, first:last]:
-        predicted += _ERROR_UNITS[call]
-    edits, start = left.edits + right.edits, mirror_of(genome) - left.end
-    after = _beyond_poly_a(work.calls[0, last:length])
-    return Fit(
-        start,
-        last - first - EDIT_COST * edits,
-        last - first > 2 * LONGEST_CLIP and not (left.shifted or right.shifted),
-        first,
-        after,
-        (first > LONGEST_CLIP and _at_site(start, 0, exons, offsets))
-        or (after > LONGEST_CLIP and _at_site(right.end, 1, exons, offsets)),
-        last - first,
-        edits,
-        left.confident_mismatches + right.confident_mismatches,
-        predicted / 2**16,
-        count,
-    )
-
-
-@inner
-def _acceptable(fit: Fit, tolerance: Tolerance) -> bool:
-    """Edits come in bursts, so they are allowed a wider spread than single mismatches."""
-    edits = tolerance.edits * fit.predicted_errors + _VARIANTS * fit.bases
-    mismatches = tolerance.confident_mismatches * fit.predicted_errors + _VARIANTS * fit.bases
-    clip = LONGEST_CLIP if fit.at_site else max(LONGEST_CLIP, min(tolerance.clip, fit.bases // 3))
-    return (
-        fit.sound
-        and int(fit.before > clip) + int(fit.after > clip) <= tolerance.in_part
-        and fit.edits <= 1.15 * edits + 3.5 * np.sqrt(edits) + 2
-        and fit.confident_mismatches <= mismatches + 3 * np.sqrt(mismatches) + 1
-    )
+_GLIMPSE = 72  # bases, which nearly always hold a seed without an error
 
 
 @inner
@@ -156,10 +23,10 @@ def _sort_few(hits: np.ndarray) -> bool:
     moves = 0
     for i in range(1, len(hits)):
         hit, slot = hits[i], i
-        while slot and hits[slot - 1] > hit:
-            hits[slot] = hits[slot - 1]
+        while slot and hits[np.uint64(slot - 1)] > hit:
+            hits[np.uint64(slot)] = hits[np.uint64(slot - 1)]
             slot -= 1
-        hits[slot] = hit
+        hits[np.uint64(slot)] = hit
         moves += i - slot
         if moves > 40 * len(hits):
             return False
@@ -204,23 +71,36 @@ def _pivot_place(hits: np.ndarray) -> int:
 
 
 @kernel
+def _glimpse(reads: Ragged, seeds: Seeds) -> np.ndarray:
+    """A hit from the middle of each read, or 0."""
+    codes, words = np.empty(_GLIMPSE, np.uint8), np.empty((4, _GLIMPSE), np.int64)
+    hits = np.zeros(len(reads.offsets) - 1, np.int64)
+    for row in range(len(hits)):
+        if reads.offsets[row + 1] - reads.offsets[row] >= _GLIMPSE:
+            first = (reads.offsets[row] + reads.offsets[row + 1] - _GLIMPSE) // 2
+            for i in range(_GLIMPSE):
+                codes[i] = reads.values[np.uint64(first + i)] & 3
+            hits[row] *= find_hits(codes, seeds, words, hits[row : row + 1])
+    return hits
+
+
+@kernel
 def _align(
-    reads: Ragged, genome: np.ndarray, models: Models, seeds: Seeds, tolerance: Tolerance
+    reads: Ragged, order: np.ndarray, genome: np.ndarray, models: Models, seeds: Seeds, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A row of numbers for each placement, and all their CIGARs end to end."""
-    longest = max(1, np.diff(reads.offsets).max()) if len(reads.offsets) > 1 else 1
-    scratch = new_scratch(longest)
-    room = len(scratch.plain) + scratch.paths.shape[1]
-    work = _Work(
-        np.empty((2, longest + 1), np.uint8), np.empty((2, longest), np.uint8), np.empty((2, room), np.int32), scratch
-    )
+    """A row of numbers for each placement, and all their CIGARs end to end. Reads are taken in this `order`."""
+    work = new_work(reads)
+    longest, room = work.calls.shape[1], work.arms.size
     words, found = np.empty((4, longest), np.int64), np.empty(MOST_PLACES * longest, np.int64)
     groups = np.empty((len(found) // 2, 4), np.int64)
     table, cigars = np.empty((len(reads.offsets), 7)), np.empty(64 * len(reads.offsets), np.int32)
     rows = written = 0
-    for number in range(len(reads.offsets) - 1):
+    for at, number in enumerate(order):
+        ahead = order[min(at + 1, len(order) - 1)]
+        for place in range(reads.offsets[ahead], reads.offsets[ahead + 1], 64):
+            prefetch(reads.values, place)
         read = reads.values[reads.offsets[number] : reads.offsets[number + 1]]
-        _load(read, work)
+        load_read(read, work)
         hits = found[: find_hits(work.codes[0, : len(read)], seeds, words, found)]
         if not _sort_few(hits):
             hits.sort()
@@ -233,17 +113,17 @@ def _align(
                 tried += hit_place(own[pivot]) == place
                 if hit_place(own[pivot]) != place or tried > 2 * MOST_PLACES:
                     continue
-                if written + 2 * room > len(cigars):
-                    cigars = np.concatenate((cigars, np.empty(len(cigars) + 2 * room, np.int32)))
+                if written + room > len(cigars):
+                    cigars = np.concatenate((cigars, np.empty(len(cigars) + room, np.int32)))
                 if rows == len(table):
                     table = np.concatenate((table, table))
-                fit = _fit(len(read), own, pivot, genome, models.exons, offsets, work, cigars[written:])
+                fit = fit_read(len(read), own, pivot, genome, models.exons, offsets, work, cigars[written:])
                 if fit.score >= best + EDIT_COST:  # places less than an edit apart are ties
                     for i in range(fit.operations):
                         cigars[first_written + i] = cigars[written + i]
                     rows, written = first_row, first_written
                 best = max(best, fit.score)
-                if fit.score > best - EDIT_COST and _acceptable(fit, tolerance):
+                if fit.score > best - EDIT_COST and acceptable(fit, tolerance):
                     table[rows] = (
                         float(number),
                         float(fit.start),
@@ -259,9 +139,15 @@ def _align(
     return table[:rows], cigars[:written]
 
 
+def _align_by_locus(reads: Ragged, index: Index, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbours are taken in a row, so that their seeds and exons are still in the processor's cache."""
+    order = np.argsort(_glimpse(reads, index.seeds))
+    return _align(reads, order, index.genome, index.models, index.seeds, tolerance)
+
+
 def calibrate(probe: Ragged, index: Index) -> Tolerance:
     """Learn from a sample of reads how far their qualities can be believed."""
-    table, _ = _align(probe, index.genome, index.models, index.seeds, ANYTHING)
+    table, _ = _align_by_locus(probe, index, ANYTHING)
     if len(table) < 30:
         return Tolerance(1.0, 0.05)
     edits, mismatches, predicted = table[:, 4:].T
@@ -272,7 +158,8 @@ def calibrate(probe: Ragged, index: Index) -> Tolerance:
 
 def align_annotated(reads: Ragged, index: Index, tolerance: Tolerance) -> pa.Table:
     """The placements of the reads that this tier accepts."""
-    table, cigars = _align(reads, index.genome, index.models, index.seeds, tolerance)
+    table, cigars = _align_by_locus(reads, index, tolerance)
     row, start, score, operations = table[:, :4].T.astype(np.int64, order="C")
     mapq = np.where(np.bincount(row)[row] == 1, UNIQUE, 0).astype(np.uint8)
-    return pa.table([row, start, Ragged.from_lengths(cigars, operations).to_list(), score, mapq], schema=PLACEMENTS)
+    columns = [row, start, Ragged.from_lengths(cigars, operations).to_list(), score, mapq]
+    return pa.table(columns, schema=PLACEMENTS).take(np.argsort(row, kind="stable"))

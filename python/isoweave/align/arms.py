@@ -14,6 +14,7 @@ from isoweave.jit import inner, kernel
 from isoweave.reference.fitting import SHORTEST_OVERHANG
 from isoweave.reference.genome import fetch_blocks, mirror_of
 from isoweave.reference.seeds import HIT_SHIFT
+from isoweave.vectors import COMPARED
 
 CONFIDENT = 20  # base quality
 _MOST_PATHS = 256
@@ -45,7 +46,7 @@ class Arm(NamedTuple):
 def new_scratch(longest: int) -> Scratch:
     most_edits, reach = longest // EDIT_COST + GIVE_UP, _reach(longest)
     return Scratch(
-        np.empty(reach + 1, np.uint8),
+        np.empty(reach + 1 + COMPARED, np.uint8),
         np.empty((most_edits, WAVE_COLUMNS), np.int32),
         np.empty((most_edits, 3), np.int64),
         np.empty((2, 2 * reach + 2), np.int64),

@@ -114,6 +114,12 @@ def net_indel(cigar: np.ndarray) -> int:
 
 
 @inner
+def net_at_intron(cigar: np.ndarray, intron: int) -> int:
+    """On both sides of the operation with this number."""
+    return net_indel(cigar[:intron][::-1]) + net_indel(cigar[intron + 1 :])
+
+
+@inner
 def _fill_bounds(position: int, cigar: np.ndarray, bounds: np.ndarray) -> int:
     bounds[0], at = position, 0
     for operation in cigar:

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.annotated import Tolerance, align_annotated
+from isoweave.align.annotated import align_annotated
 from isoweave.align.cigar import UNIQUE, Placement, clipped, trimmed
+from isoweave.align.fits import Tolerance
 from isoweave.align.general import LONGEST_INTRON
 from isoweave.ragged import Ragged
 from isoweave.reference.index import Index

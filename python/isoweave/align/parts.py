@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.annotated import Tolerance
 from isoweave.align.breakpoints import find_join
 from isoweave.align.cigar import PLACEMENTS, Placement, blocks_of, clipped
+from isoweave.align.fits import Tolerance
 from isoweave.align.general import DOUBTFUL, LONGEST_INTRON, USUAL_INTRON, AlignerFailed, best_places
 from isoweave.align.halves import find_halves
 from isoweave.align.tiny import with_tiny_blocks

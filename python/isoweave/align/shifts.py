@@ -7,7 +7,7 @@ an indel. Here the read alone decides. Whether the site is real is judged later,
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.cigar import INTRON, NEAR_JUNCTION, bounds_of, in_genome, in_read, net_indel, realign
+from isoweave.align.cigar import INTRON, NEAR_JUNCTION, bounds_of, in_genome, in_read, net_at_intron, realign
 from isoweave.dna import fill_masks, myers_step
 from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
@@ -15,6 +15,7 @@ from isoweave.reference.genome import code_at
 from isoweave.reference.sites import like_acceptor, like_donor
 from isoweave.tables import column, with_columns, with_rows
 
+SUSPECT_INDEL = 2  # net bases beside an intron
 _SHIFTS = 3, 12  # bases
 _WINDOW = 24  # bases of the read on each side that are compared
 _SLACK = 8  # and further ones of the genome
@@ -59,8 +60,8 @@ def find_shifts(reads: Ragged, rows: np.ndarray, starts: np.ndarray, cigars: Rag
         for i, operation in enumerate(cigar):
             kind, length = operation & 15, operation >> 4
             if kind == INTRON:
-                net = net_indel(cigar[:i][::-1]) + net_indel(cigar[i + 1 :])
-                if abs(net) >= 2 and length > 4 * _SHIFTS[1]:
+                net = net_at_intron(cigar, i)
+                if abs(net) >= SUSPECT_INDEL and length > 4 * _SHIFTS[1]:
                     first, last = max(reads.offsets[row], place - _WINDOW), min(reads.offsets[row + 1], place + _WINDOW)
                     window, sign = reads.values[first:last], 1 if net > 0 else -1
                     donor, acceptor = _best_shift(window, masks, genome, position, position + length, sign)

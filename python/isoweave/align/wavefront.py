@@ -8,6 +8,7 @@ import numpy as np
 
 from isoweave.align.cigar import DELETION, EDIT_COST, INSERTION, MATCH
 from isoweave.jit import inner
+from isoweave.vectors import COMPARED, equal_run
 
 READ_STOP, TEMPLATE_STOP = 6, 7  # follow the last base, in place of a test for the end
 WAVE_WIDTH = 64
@@ -43,7 +44,8 @@ def _arrive(waves: np.ndarray, wave: int, diagonal: int, read_length: int, templ
 def extend(read: np.ndarray, template: np.ndarray, waves: np.ndarray) -> tuple[int, int, int]:
     """The bases of read and template in the best-scoring start of an alignment, and its edits.
 
-    Both sequences end in their stop code. `waves` has a row for each edit allowed.
+    Both sequences end in their stop code, and their memory goes on for COMPARED bytes. `waves` has a row for each
+    edit allowed.
     """
     read_length, template_length = len(read) - 1, len(template) - 1
     best, best_diagonal, best_wave, first, last = 0, 0, 0, 0, 0
@@ -52,8 +54,10 @@ def extend(read: np.ndarray, template: np.ndarray, waves: np.ndarray) -> tuple[i
         for diagonal in range(first, last + 1):
             place = _arrive(waves, wave, diagonal, read_length, template_length)[0] if wave else 0
             if place >= 0:
-                while read[np.uint64(place)] == template[np.uint64(place + diagonal)]:
-                    place += 1
+                run = COMPARED
+                while run == COMPARED:
+                    run = equal_run(read, place, template, place + diagonal)
+                    place += run
             waves[row, np.uint64(diagonal - origin)] = place
             if place > furthest:
                 furthest, leader = place, diagonal

@@ -19,7 +19,10 @@ _TOO_FAR = 128  # edits are counted from such a start that this bit is set when 
 
 @inner
 def _measure(text: np.ndarray, pattern: np.ndarray, state: np.ndarray, distances: np.ndarray) -> None:
-    """Write the edits with which a pattern ends at each [base, lane], and to `state[3]` the bits common to a lane's."""
+    """Write the edits with which a pattern ends at each [base, lane], and to `state[3]` the bits common to a lane's.
+
+    `text` is [eight bases, lane], with the first of them in the lowest byte.
+    """
     low = high = 0
     top, used = len(pattern) - 1, ((1 << len(pattern)) - 1) * _HALVES
     for position in range(len(pattern)):
@@ -30,9 +33,9 @@ def _measure(text: np.ndarray, pattern: np.ndarray, state: np.ndarray, distances
     for lane in range(_LANES):
         pluses[lane], minuses[lane], edits[lane], common[lane] = used, 0, start, start
     for step in range(_STRIPE):
-        calls, found = text[step], distances[step]
+        calls, shift, found = text[step // 8], step % 8 * 8, distances[step]
         for lane in range(_LANES):
-            differs = used & ((low ^ -(calls[lane] & 1)) | (high ^ -(calls[lane] >> 1 & 1)))
+            differs = used & ((low ^ calls[lane] << 63 - shift >> 63) | (high ^ calls[lane] << 62 - shift >> 63))
             plus, minus, change = myers_step(pluses[lane], minuses[lane], ~differs, top, _HALVES)
             pluses[lane], minuses[lane] = plus & used, minus & used
             found[lane] = edits[lane] = distance = edits[lane] + change
@@ -41,18 +44,22 @@ def _measure(text: np.ndarray, pattern: np.ndarray, state: np.ndarray, distances
 
 @kernel
 def _search(reads: Ragged, patterns: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    text, distances = np.zeros((_STRIPE, _LANES), np.uint8), np.empty((_STRIPE, _LANES), np.int64)
+    text, distances = np.zeros((_STRIPE // 8, _LANES), np.int64), np.empty((_STRIPE, _LANES), np.int64)
+    eights = np.zeros(_STRIPE // 8, np.int64)
+    stripe = eights.view(np.uint8)
     state, stripes = np.empty((4, _LANES), np.int64), np.empty((_LANES, 3), np.int64)
     hits, latest, fewest = [0][:0], np.full(4, -1), np.zeros(4, np.int64)
     row = start = 0
     while row < len(reads.offsets) - 1:
         lanes = 0
         while lanes < _LANES and row < len(reads.offsets) - 1:
-            calls = reads.values[reads.offsets[row] + start : reads.offsets[row + 1]]
-            for step in range(min(len(calls), _STRIPE)):
-                text[step, np.uint64(lanes)] = calls[step]
-            stripes[lanes, 0], stripes[lanes, 1], stripes[lanes, 2] = row, start, min(len(calls), _STRIPE)
-            row, start = (row, start + _STRIPE - _LEAD) if len(calls) > _STRIPE else (row + 1, 0)
+            first, left = reads.offsets[row] + start, reads.offsets[row + 1] - reads.offsets[row] - start
+            for step in range(min(left, _STRIPE)):
+                stripe[step] = reads.values[np.uint64(first + step)]
+            for step in range(_STRIPE // 8):
+                text[step, np.uint64(lanes)] = eights[step]
+            stripes[lanes, 0], stripes[lanes, 1], stripes[lanes, 2] = row, start, min(left, _STRIPE)
+            row, start = (row, start + _STRIPE - _LEAD) if left > _STRIPE else (row + 1, 0)
             lanes += 1
         for kind in range(4):
             if kind % 2 == 0:

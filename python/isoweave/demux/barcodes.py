@@ -70,6 +70,8 @@ class _Scratch(NamedTuple):
     text: np.ndarray
     votes: np.ndarray
     voted: np.ndarray
+    lanes: np.ndarray
+    nearest: np.ndarray  # edits << 32 | droplet, in order
 
 
 def _build_lookup(barcodes: np.ndarray, members: np.ndarray, length: int, shortest: int) -> Lookup:
@@ -107,6 +109,22 @@ def build_corrector(
     )
 
 
+@kernel
+def _new_scratch(corrector: Corrector) -> _Scratch:
+    states = len(corrector.profile.bases)
+    return _Scratch(
+        new_workspace(states, _BAND),
+        np.empty(states + 1, np.int64),
+        np.empty((7, states + _BAND)),
+        np.empty(_BAND + 1),
+        np.empty(len(corrector.barcode_states) + 2 * _MARGIN, np.uint8),
+        np.zeros(len(corrector.barcodes), np.uint8),
+        np.empty(len(corrector.barcodes) + 1, np.uint32),
+        np.empty((6, len(corrector.barcodes) + 3), np.int64),
+        np.empty(_MOST_CANDIDATES + 1, np.int64),
+    )
+
+
 @inner
 def _vote(text: np.ndarray, length: int, lookup: Lookup, votes: np.ndarray, voted: np.ndarray) -> int:
     """Count the pieces that droplets share with the text. List those that share any, and return their number."""
@@ -139,23 +157,23 @@ def _compare(text: np.ndarray, length: int, planes: np.ndarray, droplets: np.nda
             fewest[i] = min(fewest[i], distance)
 
 
-@kernel
-def _shortlist(text: np.ndarray, corrector: Corrector, votes: np.ndarray, voted: np.ndarray) -> list[tuple[int, int]]:
-    """The (edits, droplet) nearest to a barcode as read, with _MARGIN bases on each side. `votes` is left all zero."""
-    length, nearest = len(corrector.barcode_states), [(0, 0)][:0]
+@inner
+def _shortlist(corrector: Corrector, scratch: _Scratch) -> int:
+    """Write the droplets `nearest` to the `text`, and return their number. `votes` is left all zero."""
+    text, votes, voted, lanes, nearest = scratch.text, scratch.votes, scratch.voted, scratch.lanes, scratch.nearest
+    length, count = len(corrector.barcode_states), 0
     for lookup in corrector.lookups:
         kept = 0
         for droplet in voted[: _vote(text, length, lookup, votes, voted)]:
             voted[np.uint64(kept)], kept, votes[droplet] = droplet, kept + (votes[droplet] >= _LEAST_PIECES), 0
-        lanes = np.empty((6, kept + 3), np.int64)
         _compare(text, length, corrector.planes, voted[:kept], lanes)
         for i in range(kept):
-            place, found = len(nearest), (lanes[0, i], voted[i] + 0)  # signed, as a sum is
-            if found[0] <= _MOST_EDITS and (place < _MOST_CANDIDATES or found < nearest[_MOST_CANDIDATES - 1]):
+            if lanes[0, i] <= _MOST_EDITS:
+                place, found = count, lanes[0, i] << 32 | voted[i]
                 while place and nearest[place - 1] > found:
-                    place -= 1
-                nearest.insert(place, found)
-    return nearest[:_MOST_CANDIDATES]
+                    nearest[place], place = nearest[place - 1], place - 1
+                nearest[place], count = found, min(count + 1, _MOST_CANDIDATES)
+    return count
 
 
 @inner
@@ -187,7 +205,7 @@ def _read_barcode(tag: np.ndarray, profile: Profile, states: np.ndarray, scratch
         text[_MARGIN + len(states) + i] = tag[min(len(tag) - 1, positions[states[last]] + len(states) - last + i)]
 
 
-@kernel
+@inner
 def _choose(tag: np.ndarray, corrector: Corrector, profile: Profile, scratch: _Scratch) -> int:
     """The droplet that is nearly certain, with the `positions` of the states on its path; or UNKNOWN or AMBIGUOUS."""
     states, odds, row = corrector.barcode_states, scratch.odds, scratch.row
@@ -198,11 +216,12 @@ def _choose(tag: np.ndarray, corrector: Corrector, profile: Profile, scratch: _S
     unlisted = log_likelihood(profile, odds, row) + corrector.log_unseen
     profile.bases[: states[0]] = N  # without the adapter, all that speaks for a barcode here is what follows it
     unlisted = np.logaddexp(unlisted, max(0, log_likelihood(profile, odds, row)) + corrector.log_misplaced)
-    profile.bases[: states[0]] = corrector.profile.bases[: states[0]]
+    for state in range(states[0]):
+        profile.bases[state] = corrector.profile.bases[state]
     best, listed, chosen = -np.inf, -np.inf, UNKNOWN
-    nearest = _shortlist(scratch.text, corrector, scratch.votes, scratch.voted)
-    for edits, droplet in nearest:
-        if edits <= nearest[0][0] + 2:
+    for found in scratch.nearest[: _shortlist(corrector, scratch)]:
+        edits, droplet = divmod(found, 1 << 32)
+        if edits <= (scratch.nearest[0] >> 32) + 2:
             _write_barcode(profile, states, corrector.barcodes[droplet])
             weight = log_likelihood(profile, odds, row) + corrector.log_priors[droplet]
             listed = np.logaddexp(listed, weight)
@@ -222,16 +241,7 @@ def correct_barcodes(tags: Ragged, exact: np.ndarray, umis: np.ndarray, correcto
     `exact` has the droplets of the barcodes that look free of errors. One that is unrivalled needs no posterior.
     """
     profile = Profile(corrector.profile.bases.copy(), *corrector.profile[1:])
-    states, droplets = len(profile.bases), exact.copy()
-    scratch = _Scratch(
-        new_workspace(states, _BAND),
-        np.empty(states + 1, np.int64),
-        np.empty((7, states + _BAND)),
-        np.empty(_BAND + 1),
-        np.empty(len(corrector.barcode_states) + 2 * _MARGIN, np.uint8),
-        np.zeros(len(corrector.barcodes), np.uint8),
-        np.empty(len(corrector.barcodes) + 1, np.uint32),
-    )
+    scratch, droplets = _new_scratch(corrector), exact.copy()
     for row in range(len(exact)):
         if exact[row] < 0 or not corrector.unrivalled[exact[row]]:
             tag = tags.values[tags.offsets[row] : tags.offsets[row + 1]]

@@ -20,6 +20,7 @@ from isoweave.demux.hmm import (
     Workspace,
     head_profile,
     load_window,
+    new_workspace,
     read_out,
     tail_profile,
     trace_back,
@@ -34,6 +35,7 @@ TAG_DRIFT = 5  # bases by which the tag window allows them to shift
 END_ZONE = 150  # bases at a read's end that sequencing adapters and their barcodes may take
 HEAD, TAIL, NONE = 0, 1, 2
 _HIT_DRIFT = 7
+_BLANK, _SEARCHED, _OF_HITS = 0, 1, 3  # first slots: of no flank, of the two ends of a stretch, and of a read's hits
 # Log odds needed of a flank: where one is expected; anywhere in a read (a concatemer); and for its barcode to name a
 # droplet, which is more than a poly(T) inside a transcript reaches by chance.
 _EXPECTED, _ANYWHERE, _PLAIN = 10 * NAT, 18 * NAT, 28 * NAT
@@ -56,7 +58,22 @@ class Flank(NamedTuple):
     opens: bool
     score: int
     clean: bool  # its barcode looks free of errors
-    readings: np.ndarray  # calls, on the flank's own strand
+    slot: int  # its row of the readings
+
+
+class Scratch(NamedTuple):
+    work: Workspace
+    window: np.ndarray
+    positions: np.ndarray
+    readings: np.ndarray  # [slot]: calls, on the flank's own strand
+
+
+@kernel
+def new_scratch(model: Model, most_hits: int) -> Scratch:
+    states = max(len(model.profiles[HEAD].bases), len(model.profiles[TAIL].bases))
+    window, positions = np.empty(states + END_ZONE, np.uint8), np.empty(states + 1, np.int64)
+    readings = np.zeros((_OF_HITS + most_hits, model.fields[-1]), np.uint8)
+    return Scratch(new_workspace(states, END_ZONE), window, positions, readings)
 
 
 def tag_states(head: Profile) -> tuple[int, int]:
@@ -103,17 +120,19 @@ def _is_clean(head: Profile, window: np.ndarray, positions: np.ndarray) -> bool:
     return clean and errors < 0.7
 
 
-@kernel
-def no_flank(edge: int, opens: bool, model: Model) -> Flank:
-    return Flank(edge, edge, NONE, opens, 0, False, np.zeros(model.fields[-1], np.uint8))
+@inner
+def no_flank(edge: int, opens: bool) -> Flank:
+    return Flank(edge, edge, NONE, opens, 0, False, _BLANK)
 
 
-@kernel
-def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: int, band: int, work: Workspace) -> Flank:
+@inner
+def _fit_flank(
+    read: np.ndarray, model: Model, kind: int, opens: bool, start: int, band: int, scratch: Scratch, slot: int
+) -> Flank:
     """The best flank whose first state lies within `band` bases from `start`, on its own strand."""
-    profile, fields = model.profiles[kind], model.fields
-    window, readings = np.empty(len(profile.bases) + band, np.uint8), np.zeros(fields[-1], np.uint8)
-    positions = np.empty(len(profile.bases) + 1, np.int64)
+    profile, fields, work, positions = model.profiles[kind], model.fields, scratch.work, scratch.positions
+    window, readings = scratch.window[: len(profile.bases) + band], scratch.readings[slot]
+    readings[:] = 0
     copy_strand(read, opens, start, window)
     load_window(window, work)
     score, state, end = viterbi(profile, band, work)
@@ -121,7 +140,8 @@ def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: in
     if profile.roles[-1] == IN_POLY:
         inner = follow_poly(read, opens, inner, profile.bases[-1])
     for field, role in enumerate((IN_BARCODE, IN_UMI, IN_INDEX)):
-        read_out(profile, role, window, positions, readings[fields[field + 1] :])
+        if fields[field + 2] > fields[field + 1]:
+            read_out(profile, role, window, positions, readings[fields[field + 1] :])
     clean = False
     if kind == HEAD and fields[1]:
         first = min(model.tag_state + TAG_FLANK, len(profile.bases))
@@ -131,21 +151,23 @@ def _fit_flank(read: np.ndarray, model: Model, kind: int, opens: bool, start: in
         clean = score >= _PLAIN and _is_clean(profile, window, positions)
     outer, inner = min(max(0, outer), len(read)), min(max(0, inner), len(read))
     left, right = (outer, inner) if opens else (len(read) - inner, len(read) - outer)
-    return Flank(left, right, kind, opens, score, clean, readings)
+    return Flank(left, right, kind, opens, score, clean, slot)
 
 
 @kernel
-def find_flanks(read: np.ndarray, hits: np.ndarray, model: Model, work: Workspace) -> list[Flank]:
+def find_flanks(read: np.ndarray, hits: np.ndarray, model: Model, scratch: Scratch) -> list[Flank]:
     """Left to right, between two marks for the read's ends. Of flanks that overlap, the better one stays."""
-    found = [no_flank(0, False, model)]
-    for kind, strand, end in hits:
+    found = [no_flank(0, False)]
+    for hit in range(len(hits)):
+        kind, strand, end = hits[hit, 0], hits[hit, 1], hits[hit, 2]
         start = (len(read) - end if strand else end - model.anchors[kind, 1]) - model.anchors[kind, 0]
-        flank = _fit_flank(read, model, kind, strand == 0, start - _HIT_DRIFT, 2 * _HIT_DRIFT + 1, work)
+        band = 2 * _HIT_DRIFT + 1
+        flank = _fit_flank(read, model, kind, strand == 0, start - _HIT_DRIFT, band, scratch, _OF_HITS + hit)
         if flank.score >= (_EXPECTED if start < END_ZONE else _ANYWHERE):
-            slot = len(found)
-            while found[slot - 1].left > flank.left:
-                slot -= 1
-            found.insert(slot, flank)
+            place = len(found)
+            while found[place - 1].left > flank.left:
+                place -= 1
+            found.insert(place, flank)
     flanks = found[:1]
     for flank in found[1:]:
         # A faint adapter on the inner side of a plainer one of its kind is a look-alike in the transcript, unless it
@@ -159,14 +181,14 @@ def find_flanks(read: np.ndarray, hits: np.ndarray, model: Model, work: Workspac
             flanks.append(flank)
         elif flank.score > flanks[-1].score:
             flanks[-1] = flank
-    flanks.append(no_flank(len(read), True, model))
+    flanks.append(no_flank(len(read), True))
     return flanks
 
 
-@kernel
-def search_end(read: np.ndarray, model: Model, kind: int, opens: bool, edge: int, work: Workspace) -> Flank:
+@inner
+def search_end(read: np.ndarray, model: Model, kind: int, opens: bool, edge: int, scratch: Scratch) -> Flank:
     """A flank just inside `edge`, found without a hint; or a mark at the edge that there is none."""
     start = (edge if opens else len(read) - edge) - model.anchors[kind].sum() - 2 * TAG_DRIFT
-    flank = _fit_flank(read, model, kind, opens, start, END_ZONE, work)
+    flank = _fit_flank(read, model, kind, opens, start, END_ZONE, scratch, _SEARCHED + opens)
     # A poly(A) run alone is found in many transcripts: it has to be very plain to stand for a flank.
-    return flank if flank.score >= _EXPECTED else no_flank(edge, opens, model)
+    return flank if flank.score >= _EXPECTED else no_flank(edge, opens)

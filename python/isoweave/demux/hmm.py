@@ -13,6 +13,7 @@ import numpy as np
 from isoweave.demux.layout import Adapter, Barcode, Layout, Part, Poly, SampleIndex, Spacer, Umi
 from isoweave.dna import ERROR_CHANCE, N, encode, reverse_complement
 from isoweave.jit import inner, kernel
+from isoweave.vectors import LANES, add, larger, load, repeated, running_largest, store, subtract
 
 NAT = 100  # score units
 NEVER = -(10**7)
@@ -20,6 +21,7 @@ POLY_STATES = 10  # a longer run is followed outside the profile
 _CUT_ADAPTER = -3 * NAT  # about one adapter in twenty lacks its outer bases
 _SHORT_POLY = -1 * NAT
 INSERT, SKIP = 5, 6  # rows of the score table, after the four bases and N
+_INSERTED = 7  # a further row of a window: the sum of INSERT up to each position
 _SHORT_SPACER = -NAT // 2  # for each base left out
 FIXED, IN_BARCODE, IN_UMI, IN_INDEX, IN_SPACER, OPTIONAL, IN_POLY = range(7)
 
@@ -93,17 +95,18 @@ class Workspace(NamedTuple):
 
 @kernel
 def new_workspace(states: int, band: int) -> Workspace:
-    return Workspace(np.empty((7, states + band + 1), np.int32), np.empty((states + 1, band + 1), np.int32))
+    return Workspace(np.zeros((8, states + band + LANES), np.int32), np.zeros((states + 1, band + LANES), np.int32))
 
 
 @inner
 def load_window(window: np.ndarray, work: Workspace) -> None:
-    emissions = work.emissions
+    emissions, inserted, before = work.emissions, 0, NEVER
     for position in range(len(window)):
-        for row in range(7):
+        for row in range(SKIP):
             emissions[row, position] = _SCORES[row, window[position]]
-    for position in range(len(window) - 1, 0, -1):  # a skip lies between two bases: the worse one tells
-        emissions[SKIP, position] = max(emissions[SKIP, position], emissions[SKIP, position - 1])
+        inserted, skip = inserted + _SCORES[INSERT, window[position]], _SCORES[SKIP, window[position]]
+        emissions[_INSERTED, position] = inserted
+        emissions[SKIP, position], before = max(skip, before), skip  # it lies between two bases: the worse one tells
 
 
 @inner
@@ -123,20 +126,19 @@ def viterbi(profile: Profile, band: int, work: Workspace) -> tuple[int, int, int
     for drift in range(band):
         paths[0, drift] = enter[0]
     for state in range(1, len(bases) + 1):
-        above, row = np.uint64(state - 1), np.uint64(state)  # unsigned indexes spare numba's test for negative ones
-        wanted, entry, score = np.uint64(bases[above]), enter[row], NEVER
-        least = _least_skip(profile, state)
-        paths[above, band] = NEVER
-        for signed in range(band):
-            here, ahead = np.uint64(signed), np.uint64(signed + 1)
-            emitted = paths[above, here] + emissions[wanted, above + here]
-            skipped = paths[above, ahead] + max(least, emissions[SKIP, row + here])
-            score = max(max(emitted, skipped, entry), score + emissions[INSERT, above + here])
-            paths[row, here] = score
+        above, row, wanted = paths[state - 1], paths[state], emissions[bases[state - 1]]
+        entry, least, running = repeated(enter[state]), repeated(_least_skip(profile, state)), repeated(2 * NEVER)
+        above[band] = NEVER
+        for drift in range(0, band, LANES):
+            emitted = add(load(above, drift), load(wanted, state - 1 + drift))
+            skipped = add(load(above, drift + 1), larger(least, load(emissions[SKIP], state + drift)))
+            inserted = load(emissions[_INSERTED], state - 1 + drift)  # without which extra bases cost nothing
+            running = running_largest(running, subtract(larger(larger(emitted, skipped), entry), inserted))
+            store(row, drift, add(running, inserted))
         if leave[state] > NEVER:
-            for signed in range(band):
-                if paths[state, signed] + leave[state] > best:
-                    best, best_state, best_end = paths[state, signed] + leave[state], state, state + signed
+            for drift in range(band):
+                if row[drift] + leave[state] > best:
+                    best, best_state, best_end = row[drift] + leave[state], state, state + drift
     return best, best_state, best_end
 
 

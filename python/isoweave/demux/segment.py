@@ -12,18 +12,19 @@ from isoweave.demux.flanks import (
     TAIL,
     Flank,
     Model,
+    Scratch,
     build_model,
     copy_strand,
     find_flanks,
+    new_scratch,
     no_flank,
     search_end,
 )
-from isoweave.demux.hmm import Workspace, new_workspace
 from isoweave.demux.layout import Layout
 from isoweave.dna import CODES, N, to_words
 from isoweave.fates import PENDING, Fate
 from isoweave.formats.reads import ALIGNMENT_COLUMNS
-from isoweave.jit import kernel
+from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 SHORTEST_CDNA = 50
@@ -32,11 +33,11 @@ _TAG_QUALITY = 20  # of a UMI that another tool found, and may or may not have c
 _FIELDS = "row", "start", "end", "outer_start", "outer_end", "fate", "score", "head_seen", "tail_seen", "clean"
 
 
-@kernel
-def _complete(read: np.ndarray, model: Model, before: Flank, after: Flank, work: Workspace) -> tuple[Flank, Flank]:
+@inner
+def _complete(read: np.ndarray, model: Model, before: Flank, after: Flank, work: Scratch) -> tuple[Flank, Flank]:
     """The flanks that open and close the stretch between two neighbours. One that is missing is searched for."""
-    left = before if before.opens else no_flank(before.right, True, model)
-    right = no_flank(after.left, False, model) if after.opens else after
+    left = before if before.opens else no_flank(before.right, True)
+    right = no_flank(after.left, False) if after.opens else after
     if right.left - left.right >= SHORTEST_CDNA:
         for _ in range(2):
             new_left, new_right = left, right
@@ -50,7 +51,7 @@ def _complete(read: np.ndarray, model: Model, before: Flank, after: Flank, work:
     return left, right
 
 
-@kernel
+@inner
 def _fate(left: Flank, right: Flank, needs_head: bool) -> int:
     if left.kind == right.kind and (needs_head or left.kind != NONE):
         return (Fate.R1_R1.value, Fate.TSO_TSO.value, Fate.NO_ADAPTER.value)[left.kind]
@@ -63,7 +64,7 @@ def _fate(left: Flank, right: Flank, needs_head: bool) -> int:
 
 @kernel
 def _segment(reads: Ragged, hits: Ragged, model: Model) -> tuple[np.ndarray, Ragged, np.ndarray]:
-    work = new_workspace(max(len(model.profiles[0].bases), len(model.profiles[1].bases)), END_ZONE)
+    work = new_scratch(model, np.diff(hits.offsets).max() if len(hits.values) else 0)
     table, readings = (
         np.empty((len(reads.offsets), len(_FIELDS)), np.int64),
         np.empty((len(reads.offsets), model.fields[-1]), np.uint8),
@@ -103,9 +104,11 @@ def _segment(reads: Ragged, hits: Ragged, model: Model) -> tuple[np.ndarray, Rag
                 int(head.clean),
             )
             for j in range(model.fields[-1]):
-                readings[rows, j] = head.readings[j]
-            if tail.kind == TAIL and tail.readings[model.fields[3] :].any():  # a sample index, on the other strand
-                copy_strand(tail.readings[model.fields[3] :], False, 0, readings[rows, model.fields[3] :])
+                readings[rows, j] = work.readings[head.slot, j]
+            if tail.kind == TAIL and model.fields[4] > model.fields[3]:
+                index = work.readings[tail.slot, model.fields[3] :]
+                if index.any():  # it is on the other strand
+                    copy_strand(index, False, 0, readings[rows, model.fields[3] :])
     return (
         table[: len(cdna_ends) - 1],
         Ragged(cdnas[: cdna_ends[-1]], np.array(cdna_ends)),

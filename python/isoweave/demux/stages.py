@@ -5,6 +5,7 @@ in that order, and a shard is a range of the sorted barcodes. So gathered tables
 """
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,18 @@ _MOST_SHARDS = 1024
 def split(reads: Path, number: int, chunk_mb: float, chunks: Path) -> None:
     """Cut the sample's file of reads with this number into chunks."""
     chunks.mkdir(parents=True, exist_ok=True)
-    for piece, table in enumerate(read_reads(reads, int(chunk_mb * 1e6))):
+
+    def write(piece: int, table: pa.Table) -> None:
         path = chunks / f"{number:06}-{piece:07}.arrow"
         write_table(path.with_suffix(".new"), table)
         path.with_suffix(".new").replace(path)  # so that it can be taken up at once
+
+    with ThreadPoolExecutor(1) as writer:  # unpacking is what cannot be shared out, so it waits for nothing
+        written = writer.submit(lambda: None)
+        for piece, table in enumerate(read_reads(reads, int(chunk_mb * 1e6))):
+            written.result()
+            written = writer.submit(write, piece, table)
+        written.result()
 
 
 def segment(chunk: Path, library: Path, segments: Path, tallies: Path) -> None:

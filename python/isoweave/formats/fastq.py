@@ -12,6 +12,7 @@ from isoweave.jit import inner, kernel
 from isoweave.ragged import Ragged
 
 LONGEST_RECORD = 200_000_000  # bytes; fifty times the longest read on record
+_CACHED = 1 << 19  # bytes of text that are still in the processor's cache when they have been unpacked
 _NEWLINE, _SPACE, _AT, _PLUS = b"\n @+"
 _FAULTS = (
     "",
@@ -89,15 +90,15 @@ def _parse(text: np.ndarray) -> tuple[Ragged, Ragged, int, int]:
         name_ends[records], call_ends[records] = at, written + length
         used, line = line_ends[line + 3] + 1, line + 4
     return (
-        Ragged(names[: name_ends[records]], name_ends[: records + 1]),
+        Ragged(names[: name_ends[records]].copy(), name_ends[: records + 1]),
         Ragged(calls[: call_ends[records]], call_ends[: records + 1]),
         used,
         fault,
     )
 
 
-def read_fastq(path: Path, block_bytes: int) -> Iterator[pa.Table]:
-    """Tables of `read` (the name up to the first blank) and `calls`, from about `block_bytes` of text each."""
+def _read_pieces(path: Path, block_bytes: int) -> Iterator[tuple[pa.Table, int]]:
+    """Each with the bytes of its text."""
     text, held, records, finished = np.empty(block_bytes + 1, np.uint8), 0, 0, False
     with reading(path):
         file = xopen(path, "rb", threads=0)
@@ -119,5 +120,18 @@ def read_fastq(path: Path, block_bytes: int) -> Iterator[pa.Table]:
                     "if the file is cut short, copy it again."
                 )
             if len(names.offsets) > 1:
-                yield pa.table({"read": names.to_text(), "calls": calls.to_binary()})
+                yield pa.table({"read": names.to_text(), "calls": calls.to_binary()}), used
             text[:held] = text[size - held : size]
+
+
+def read_fastq(path: Path, block_bytes: int) -> Iterator[pa.Table]:
+    """Tables of `read` (the name up to the first blank) and `calls`, from about `block_bytes` of text each."""
+    pieces, size = [], 0
+    for piece, used in _read_pieces(path, min(block_bytes, _CACHED)):
+        pieces.append(piece)
+        size += used
+        if size > block_bytes - _CACHED:
+            yield pa.concat_tables(pieces)
+            pieces, size = [], 0
+    if pieces:
+        yield pa.concat_tables(pieces)

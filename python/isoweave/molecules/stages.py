@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from isoweave.align.annotated import LONGEST_CLIP, Tolerance, calibrate
+from isoweave.align.annotated import calibrate
 from isoweave.align.cigar import blocks_of, clipped
+from isoweave.align.fits import LONGEST_CLIP, Tolerance
 from isoweave.align.strands import orient
 from isoweave.align.tiers import place_reads
 from isoweave.demux.layout import Layout
 from isoweave.demux.library import read_given, read_library
-from isoweave.dna import to_words
+from isoweave.dna import scramble_all, to_words
 from isoweave.errors import reconcile
 from isoweave.fates import PENDING, Fate
 from isoweave.graphs import joined_by_rows
@@ -170,7 +171,8 @@ def collapse(routed: Path, shard: int, index: Path, library: Path, bam: str, new
     cdnas = orient(gather(files_in(routed), shard).combine_chunks(), reference)
     tolerance = _tolerance(library, index, library.stat().st_mtime_ns)
     tolerance = tolerance if new else tolerance._replace(clip=_UNSEARCHED)
-    placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense, new)
+    tags = scramble_all(to_words(_umis(cdnas, layout))) ^ column(cdnas, "droplet") if layout.umi_length else None
+    placements, joins, failed, tiers = place_reads(cdnas, reference, tolerance, layout.sense, new, tags)
     aligned = _describe(cdnas, placements, reference, layout)
     molecules, umis = _find_molecules(cdnas, aligned, layout)
     reconcile("Aligned reads", aligned=len(aligned.rows), in_molecules=len(molecules.values))

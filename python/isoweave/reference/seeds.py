@@ -12,10 +12,13 @@ from isoweave.dna import N
 from isoweave.jit import inner, kernel
 from isoweave.ragged import frozen
 from isoweave.reference.genome import POSITION_BITS, fetch
+from isoweave.vectors import prefetch
 
 SEED_LENGTH = 17
 MOST_PLACES = 16  # a word that occurs more often is a repeat, and is left out
 _HASH_BITS = 2 * SEED_LENGTH
+_SPARE_BITS = 64 - _HASH_BITS
+_FACTOR = (0x278DDE6E5 << _SPARE_BITS) - (1 << 64)  # odd, so that no two words share a hash; as a signed number
 _DENSE = 1 << _HASH_BITS - 3  # hashes below this are seeds
 _KEY_BITS = _HASH_BITS - 3
 _CHECK_BITS = 63 - POSITION_BITS
@@ -33,16 +36,27 @@ def is_sparse(key: int) -> bool:
 
 
 @inner
+def _has_unknown(codes: np.ndarray) -> bool:
+    bits = 0
+    for i in range(len(codes)):
+        bits |= codes[i]
+    return bits >= N
+
+
+@inner
 def sample_words(codes: np.ndarray, keys: np.ndarray, middles: np.ndarray) -> int:
     """Write the hash and the middle of each seed in a sequence, and return their number."""
-    word = count = 0
-    usable = SEED_LENGTH - 1
-    for i in range(len(codes)):
-        word = word << 2 | codes[i] & 3
-        usable = i + SEED_LENGTH if codes[i] >= N else usable
-        key = (word + 1) * 0x278DDE6E5 & (1 << _HASH_BITS) - 1  # an odd factor: no two words share a hash
-        keys[np.uint64(count)], middles[np.uint64(count)] = key, i - SEED_LENGTH // 2
-        count += (key < _DENSE) & (i >= usable)  # a branch here would be mispredicted all the time
+    word = sampled = count = 0
+    for i in range(len(codes)):  # so few instructions, and no branch, since every base of every read passes here
+        word = 4 * word + (codes[i] & 3)
+        keys[np.uint64(sampled)] = both = (word + 1) * _FACTOR + i  # the hash in the high bits, above the place
+        sampled += np.uint64(both) < np.uint64(_DENSE << _SPARE_BITS)
+    clean = not _has_unknown(codes)
+    for i in range(sampled):
+        end = keys[i] % (1 << _SPARE_BITS) + 1
+        if end >= SEED_LENGTH and (clean or not _has_unknown(codes[end - SEED_LENGTH : end])):
+            keys[np.uint64(count)], middles[np.uint64(count)] = keys[i] >> _SPARE_BITS, end - 1 - SEED_LENGTH // 2
+            count += 1
     return count
 
 
@@ -120,6 +134,8 @@ def find_hits(codes: np.ndarray, seeds: Seeds, scratch: np.ndarray, hits: np.nda
     for i in range(count):  # in a loop of their own, these cache misses overlap
         bucket = keys[i] >> shift
         firsts[i], lasts[i] = seeds.buckets[np.uint64(bucket)], seeds.buckets[np.uint64(bucket + 1)]
+        prefetch(seeds.entries, firsts[i])
+        prefetch(seeds.entries, lasts[i] - 1)
     for i in range(count):
         check, label = keys[i] & (1 << _CHECK_BITS) - 1, middles[i] << 1 | is_sparse(keys[i])
         for slot in range(firsts[i], min(lasts[i], firsts[i] + len(hits) - found)):

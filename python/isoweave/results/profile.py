@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError
 
-from isoweave.align.annotated import ANYTHING, align_annotated
+from isoweave.align.annotated import align_annotated
 from isoweave.align.cigar import DELETION, EDIT_COST, INSERTION, MATCH
+from isoweave.align.fits import ANYTHING
 from isoweave.align.strands import orient
 from isoweave.errors import InputError, reading
 from isoweave.quantify.matching import Kind

@@ -12,7 +12,11 @@ from contextlib import contextmanager
 from isoweave.run.stages import use_one_thread
 
 # So that glibc reuses the arrays of one task for the next, and the kernel need not clear new pages for them.
-_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+# The pages that it does ask for are huge ones, which take far fewer faults.
+_MALLOC = {
+    "GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={32 << 20}:glibc.malloc.trim_threshold={128 << 20}"
+    ":glibc.malloc.hugetlb=1"
+}
 
 
 def _start_worker() -> None:
