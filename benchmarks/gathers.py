@@ -19,10 +19,9 @@ from isoweave.design import Design
 from isoweave.run.disk import Disk
 from isoweave.run.options import Options
 from isoweave.run.pipeline import count_samples
-from isoweave.run.pool import Pool
+from isoweave.run.pool import open_pool
 from isoweave.run.sheet import settle
 from isoweave.run.sizes import SHARDS_PER_BLOCK
-from isoweave.run.workers import start_workers
 from isoweave.tables import column, files_in, notes, numbered, read_table, with_columns, write_table
 from measure import ISOWEAVE, QUIET, costs, measure, show, write_docs
 
@@ -36,8 +35,7 @@ def small_run(folder):
         Options(reads=folder / "reads.fastq.gz", outdir=folder, shards=SHARDS, bam="none", **reference), Disk()
     )
     (folder / "finished").mkdir()
-    with start_workers(settings.cores) as executor:
-        pool = Pool(executor, settings.cores, lambda *_: None, folder / "finished")
+    with open_pool(settings.cores, lambda *_: None, folder / "finished") as pool:
         asyncio.run(count_samples(settings, folder, pool, print))
     return settings.samples[0]
 

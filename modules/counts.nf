@@ -63,7 +63,7 @@ process FRAGMENTS {
 }
 
 process QUANTIFY {
-    label 'gather'
+    label 'threads'
     ext meta: { meta }
     tag "${meta.name}"
 
@@ -78,7 +78,8 @@ process QUANTIFY {
     script:
     """
     isoweave stage quantify --places places --options options --catalogue catalogue --droplets droplets.arrow --library library \\
-        ${fileOption('short', fragments)} ${fileOption('hybrid-weights', model) ?: option('hybrid-weights', weights)} --out counted
+        ${fileOption('short', fragments)} ${fileOption('hybrid-weights', model) ?: option('hybrid-weights', weights)} \\
+        --threads ${task.cpus} --out counted
     """
 }
 

@@ -80,7 +80,8 @@ def _glimpse(reads: Ragged, seeds: Seeds) -> np.ndarray:
             first = (reads.offsets[row] + reads.offsets[row + 1] - _GLIMPSE) // 2
             for i in range(_GLIMPSE):
                 codes[i] = reads.values[np.uint64(first + i)] & 3
-            hits[row] *= find_hits(codes, seeds, words, hits[row : row + 1])
+            if not find_hits(codes, seeds, words, hits[row : row + 1]):
+                hits[row] = 0
     return hits
 
 

@@ -77,16 +77,16 @@ def lay_path(exons: np.ndarray, pivot: int, mirror: int, reach: int, path: np.nd
 
     `mirror` is 0 for the 3' arm. For the 5' arm it is the genome's, and the pivot is already on the other strand.
     """
-    path[0], size = pivot, 1
+    path[0], start, size = pivot, pivot, 1
     for i in range(1, len(exons) - 1, 2):
-        donor = mirror - exons[len(exons) - 1 - i] if mirror else exons[i]
+        donor = mirror - exons[np.uint64(len(exons) - 1 - i)] if mirror else exons[np.uint64(i)]
         if donor > pivot:
-            if donor - path[size - 1] >= reach:
+            if donor - start >= reach:
                 break
-            reach -= donor - path[size - 1]
-            path[size], path[size + 1] = donor, mirror - exons[len(exons) - 2 - i] if mirror else exons[i + 1]
-            size += 2
-    path[size] = path[size - 1] + reach
+            reach -= donor - start
+            start = mirror - exons[np.uint64(len(exons) - 2 - i)] if mirror else exons[np.uint64(i + 1)]
+            path[np.uint64(size)], path[np.uint64(size + 1)], size = donor, start, size + 2
+    path[size] = start + reach
     return size + 1
 
 
@@ -95,16 +95,17 @@ def _explained(path: np.ndarray, hits: np.ndarray, pivot: int, mirror: int) -> i
     """How many of the hits beyond hit number `pivot` lie on a path, at the distance that they have in the read."""
     step = -1 if mirror else 1
     count = block = before = last_place = last_drift = 0
+    origin, start, end = hit_place(hits[pivot]), path[0], path[1]
     for i in range(pivot + step, -1 if mirror else len(hits), step):
-        position = mirror - hit_position(hits[i]) if mirror else hit_position(hits[i])
-        while position >= path[block + 1]:
-            before += path[block + 1] - path[block]
-            block += 2
+        hit = hits[np.uint64(i)]
+        position, place = mirror + step * hit_position(hit), step * (hit_place(hit) - origin)
+        while position >= end:
+            before, block = before + end - start, block + 2
             if block == len(path):
                 return count
-        place = step * (hit_place(hits[i]) - hit_place(hits[pivot]))
-        drift = before + position - path[block] - place
-        if position >= path[block] and place > last_place and abs(drift - last_drift) <= 8 + (place - last_place) // 12:
+            start, end = path[block], path[block + 1]
+        drift = before + position - start - place
+        if position >= start and place > last_place and 12 * (abs(drift - last_drift) - 8) <= place - last_place:
             count, last_place, last_drift = count + 1, place, drift
     return count
 

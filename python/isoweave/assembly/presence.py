@@ -18,7 +18,7 @@ from isoweave.catalogue.folder import Catalogue
 from isoweave.design import Design
 from isoweave.graphs import joined_by_rows
 from isoweave.quantify.em import LONG, Rows
-from isoweave.quantify.joint import Reads, Solver, long_reads, read_reads
+from isoweave.quantify.joint import Reads, Solver, load_reads, long_reads
 from isoweave.quantify.targets import count_targets, describe_targets
 from isoweave.ragged import Ragged, stacked
 from isoweave.reference.models import Features
@@ -89,9 +89,9 @@ def _rates(rows: Rows, features: Features) -> np.ndarray:
 def judge_presence(pooled: Path, catalogue: Path, design: Path, block: int, blocks: int, out: Path) -> None:
     """For one block of the communities, in each condition. `pooled` has a folder from `quantify` for each sample."""
     listed, plan, tables = Catalogue(catalogue), Design.read(design), []
-    folders = {read_reads(folder)[1]["sample"]: folder for folder in pooled.iterdir()}
+    folders = {load_reads(folder)[1]["sample"]: folder for folder in pooled.iterdir()}
     for condition, names in plan.by_condition(folders).items():
-        whole = [read_reads(folders[name])[0] for name in names]
+        whole = [load_reads(folders[name])[0] for name in names]
         wanted = _in_block(whole, listed.features, block, blocks)
         samples = [_long_rows(own, wanted) for own in whole]
         solver = Solver(long_reads(samples), listed.features)

@@ -104,19 +104,19 @@ def apply_corrections(blocks: Ragged, exempt: np.ndarray, corrections: np.ndarra
         values[at], i = bounds[0], 1
         at += 1
         while i < len(bounds) - 1:
-            slot, taken, written = np.searchsorted(donors, bounds[i]), 2, bounds[i : i + 2].copy()
-            while not exempt[row] and slot < len(donors) and donors[slot] == bounds[i]:
+            slot, taken, written = len(donors) if exempt[row] else np.searchsorted(donors, bounds[i]), 2, 2
+            values[at], values[at + 1] = bounds[i], bounds[i + 1]
+            while slot < len(donors) and donors[slot] == bounds[i]:
                 seen, meant = corrections[slot, :4], corrections[slot, 4:]
                 seen, meant = seen[seen > 0], meant[meant > 0]
                 if i + len(seen) < len(bounds) and (bounds[i : i + len(seen)] == seen).all():
                     fits = len(meant) == 0 or values[at - 1] < meant[0] < meant[-1] < bounds[i + len(seen)]
                     if fits:
-                        taken, written, changed[row] = len(seen), meant, True
+                        taken, written, changed[row] = len(seen), len(meant), True
+                        for j in range(written):
+                            values[at + j] = meant[j]
                 slot += 1
-            for position in written:
-                values[at] = position
-                at += 1
-            i += taken
+            at, i = at + written, i + taken
         values[at] = bounds[-1]
         offsets[row + 1] = at = at + 1
     return Ragged(values[:at], offsets), changed

@@ -8,6 +8,7 @@ import numpy as np
 from isoweave.dna import scramble_all
 from isoweave.quantify.em import Rows, normalised
 from isoweave.ragged import Ragged, expand, run_offsets
+from isoweave.threads import in_threads
 
 _ALIKE = 0.7  # the width, in natural logs, of the likelihood ratios that are merged
 _NEGLIGIBLE = 1e-6  # of a row's best likelihood
@@ -42,11 +43,11 @@ def _summed(parts: Sequence[_Sums]) -> _Sums:
     return _Sums(hashes, options, np.bincount(slots, likelihoods), np.bincount(merged, counts))
 
 
-def merge_alike(parts: Iterable[Rows]) -> Rows:
+def merge_alike(parts: Iterable[Rows], threads: int = 1) -> Rows:
     """Of the parts together. Memory follows the size of the result, not that of all parts."""
     held: list[_Sums] = []
-    for part in parts:
-        held.append(_summed([_hashed(*part)]))
+    for part in in_threads(lambda rows: _summed([_hashed(*rows)]), parts, threads):
+        held.append(part)
         if sum(len(own.hashes) for own in held[1:]) > len(held[0].hashes):
             held = [_summed(held)]
     _, options, likelihoods, counts = _summed(held)

@@ -35,8 +35,8 @@ class Reads(NamedTuple):
         return Rows(Ragged(self.targets[options.values], options.offsets), likelihoods, counts)
 
 
-def long_reads(parts: Iterable[Rows]) -> Reads:
-    options, likelihoods, counts = merge_alike(parts)
+def long_reads(parts: Iterable[Rows], threads: int = 1) -> Reads:
+    options, likelihoods, counts = merge_alike(parts, threads)
     targets, numbers = np.unique(options.values, return_inverse=True)
     rows = Rows(Ragged(numbers, options.offsets), likelihoods, counts)
     return Reads(of_one_kind(rows, LONG, np.ones(len(targets))), targets)
@@ -114,7 +114,7 @@ class Solver:
         return 1e6 * shares * levels[labels] / (levels.sum() + 1e-300)
 
 
-def write_reads(folder: Path, reads: Reads, **facts: object) -> None:
+def save_reads(folder: Path, reads: Reads, **facts: object) -> None:
     (options, likelihoods, counts, kinds, exposure), targets = reads
     rows = {"options": options.to_list(), "likelihoods": Ragged(likelihoods, options.offsets).to_list()}
     write_table(folder / "rows.arrow", pa.table(rows | {"counts": counts, "kinds": kinds}), **facts)
@@ -123,7 +123,7 @@ def write_reads(folder: Path, reads: Reads, **facts: object) -> None:
     )
 
 
-def read_reads(folder: Path) -> tuple[Reads, dict[str, Any]]:
+def load_reads(folder: Path) -> tuple[Reads, dict[str, Any]]:
     rows, targets = read_table(folder / "rows.arrow"), read_table(folder / "targets.arrow")
     options, likelihoods = (
         Ragged(*map(np.array, Ragged.from_arrow(rows[name]))) for name in ("options", "likelihoods")

@@ -47,7 +47,7 @@ def _has_only_listed_sites(bounds: np.ndarray, locus: int, models: Models) -> bo
     return True
 
 
-@kernel
+@inner
 def _list_options(
     place: int, bounds: np.ndarray, locus: int, models: Models, genome: np.ndarray, tolerance: int, options: np.ndarray
 ) -> int:

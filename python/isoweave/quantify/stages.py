@@ -17,13 +17,14 @@ from isoweave.graphs import joined_by_rows
 from isoweave.quantify.counting import Counts, count_molecules
 from isoweave.quantify.em import posteriors, solve_long
 from isoweave.quantify.hybrid import long_weights
-from isoweave.quantify.joint import Reads, Solver, join_reads, long_reads, read_reads, write_reads
+from isoweave.quantify.joint import Reads, Solver, join_reads, load_reads, long_reads, save_reads
 from isoweave.quantify.neighbours import group_cells
 from isoweave.quantify.shown import list_shown
 from isoweave.quantify.targets import count_targets
 from isoweave.quantify.weights import Shard, by_target, open_shard, sample_of, weigh_options
 from isoweave.ragged import Ragged, run_offsets
 from isoweave.tables import column, files_in, gather, notes, numbered, read_table, with_columns, write_table
+from isoweave.threads import in_threads
 
 _PROFILE_MOLECULES = 8000  # whose ends are kept, for simulations to imitate
 _FAINT = 1e-3  # a posterior that is left out when cells are compared
@@ -31,13 +32,13 @@ _POOLED_WEIGHT = 20.0  # molecules for each community, with which the whole samp
 
 
 def _pool(
-    shards: list[Shard], is_cell: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str
+    shards: list[Shard], is_cell: np.ndarray, catalogue: Catalogue, short: Path | None, choice: str, threads: int
 ) -> tuple[np.ndarray, Reads, dict[str, Any]]:
     """Each target's abundance by all that the cells and any short reads show; that problem, and the facts about it."""
-    reads = long_reads(shard.rows().take(np.flatnonzero(is_cell[shard.droplets])) for shard in shards)
+    reads = long_reads((shard.rows().take(np.flatnonzero(is_cell[shard.droplets])) for shard in shards), threads)
     facts: dict[str, Any] = {}
     if short:
-        fragments, facts = read_reads(short)
+        fragments, facts = load_reads(short)
         reads = join_reads(
             reads, fragments, catalogue.plain_exposure(facts["short_reads"]["mean_length"]), catalogue.features
         )
@@ -47,16 +48,20 @@ def _pool(
     return abundance, reads, facts | {"long_weights": chosen.tolist()}
 
 
-def _group_droplets(shards: list[Shard], abundance: np.ndarray, is_cell: np.ndarray, genes: int) -> np.ndarray:
+def _group_droplets(
+    shards: list[Shard], abundance: np.ndarray, is_cell: np.ndarray, genes: int, threads: int
+) -> np.ndarray:
     """Similar cells are a group. Empty droplets are group 0."""
-    cells, parts = np.cumsum(is_cell) - 1, []
-    for shard in shards:
+    cells = np.cumsum(is_cell) - 1
+
+    def count(shard: Shard) -> tuple[np.ndarray, ...]:
         options = read_table(shard.path)
         droplet, gene, pooled = column(options, "droplet"), column(options, "gene"), shard.posteriors(abundance)
         own = is_cell[droplet] & (pooled >= _FAINT)
         keys, which = np.unique(cells[droplet[own]] * genes + gene[own], return_inverse=True)
-        parts.append((np.bincount(which, pooled[own]), *(np.int32(side) for side in np.divmod(keys, genes))))
-    counts, *places = map(np.concatenate, zip(*parts, strict=True))
+        return np.bincount(which, pooled[own]), *(side.astype(np.int32) for side in np.divmod(keys, genes))
+
+    counts, *places = map(np.concatenate, zip(*in_threads(count, shards, threads), strict=True))
     groups = np.zeros(len(is_cell), np.int32)
     groups[is_cell] = 1 + group_cells(csr_array((counts, places), (is_cell.sum(), genes)))
     return groups
@@ -68,10 +73,10 @@ def _in_groups(shard: Shard, groups: np.ndarray, count: int) -> Shard:
     return shard._replace(targets=Ragged(values, shard.targets.offsets))
 
 
-def _within_groups(shards: list[Shard], abundance: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _within_groups(shards: list[Shard], abundance: np.ndarray, groups: np.ndarray, threads: int) -> np.ndarray:
     """Each target's abundance in each group."""
     count = len(abundance)
-    problem, grouped = long_reads(_in_groups(shard, groups, count).rows() for shard in shards)
+    problem, grouped = long_reads((_in_groups(shard, groups, count).rows() for shard in shards), threads)
     targets = Ragged(grouped[problem.options.values] % count, problem.options.offsets)
     molecules = posteriors(targets, problem.likelihoods, abundance) * np.repeat(problem.counts, targets.lengths())
     molecules, community = np.bincount(targets.values, molecules, count), joined_by_rows(targets, count)
@@ -119,6 +124,7 @@ def quantify(
     hybrid_weights: str,
     out: Path,
     short: Path | None = None,
+    threads: int = 1,
 ) -> None:
     """Count a sample's molecules, with the help of any `short` reads.
 
@@ -134,14 +140,17 @@ def quantify(
             f"Sample {sample}: no read aligns to a gene. "
             "Check that the genome and annotation are those of the sample's species."
         )
-    weigh_options(shards, own.features)
-    pooled, reads, facts = _pool(shards, is_cell, own, short, hybrid_weights)
-    write_reads(out / "pooled", reads, sample=sample, as_counted=not (bulk and short), **facts)
-    groups, abundance, ends = np.zeros(len(is_cell), np.int32), pooled, []
+    weigh_options(shards, own.features, threads)
+    pooled, reads, facts = _pool(shards, is_cell, own, short, hybrid_weights, threads)
+    save_reads(out / "pooled", reads, sample=sample, as_counted=not (bulk and short), **facts)
+    groups, abundance = np.zeros(len(is_cell), np.int32), pooled
     if not bulk:
-        groups = _group_droplets(shards, pooled, is_cell, len(own.features.genes))
-        abundance = _within_groups(shards, pooled, groups)
-    for number, shard in enumerate(shards):
+        groups = _group_droplets(shards, pooled, is_cell, len(own.features.genes), threads)
+        abundance = _within_groups(shards, pooled, groups, threads)
+
+    def count(number: int) -> pa.Table:
+        """Returns a sample of the shard's ends."""
+        shard = shards[number]
         table, placed = read_table(shard.path), read_table(numbered(places, number))
         posterior = _in_groups(shard, groups, len(pooled)).posteriors(abundance)
         counts = count_molecules(table, posterior, is_cell)
@@ -151,7 +160,9 @@ def quantify(
         if not bulk:
             shown = list_shown(placed, table, shard.weights, shard.posteriors(pooled), is_cell)
             write_table(numbered(out / "shown", number), shown, sample=sample)
-        ends.append(sample_of(with_columns(table, posterior=posterior), _PROFILE_MOLECULES, shards))
+        return sample_of(with_columns(table, posterior=posterior), _PROFILE_MOLECULES, shards)
+
+    ends = list(in_threads(count, range(len(shards)), threads))
     for name, features in zip(("gene", "isoform"), own.features, strict=True):
         _totals(gather(files_in(out / f"{name}s")), is_cell, len(features)).write_parquet(
             out / "pooled" / f"{name}_totals.parquet"

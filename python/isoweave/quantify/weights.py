@@ -16,6 +16,7 @@ from isoweave.quantify.targets import count_targets, number_targets
 from isoweave.ragged import Ragged, expand, run_offsets
 from isoweave.reference.models import Features
 from isoweave.tables import column, read_table
+from isoweave.threads import in_threads
 
 _LEARNING_MOLECULES = 60_000
 
@@ -63,19 +64,20 @@ def by_target(targets: np.ndarray, abundance: np.ndarray, count: int) -> np.ndar
     return every
 
 
-def _weigh_piles(shards: Sequence[Shard], model: EndModel, features: Features) -> None:
-    solver = Solver(long_reads(shard.rows() for shard in shards), features)
+def _weigh_piles(shards: Sequence[Shard], model: EndModel, features: Features, threads: int) -> None:
+    solver = Solver(long_reads((shard.rows() for shard in shards), threads), features)
     abundance = by_target(solver.targets, solver.best(solver.problem), count_targets(features))
-    chosen, parts = [], []
-    for shard in shards:
+
+    def elsewhere(shard: Shard) -> tuple[np.ndarray, ...]:
         options, posterior = read_table(shard.path), shard.posteriors(abundance)
         mature = column(options, "kind") == Kind.ISOFORM
         own = expand(shard.targets.offsets, end_elsewhere(shard.targets, posterior * mature, column(options, "to_end")))
         five_prime = likelihoods(_ends(options.take(own.values)), model)[1] * mature[own.values]
         ends = column(options, "end")[own.firsts()]
-        parts.append((shard.targets.values[own.values], own.lengths(), five_prime, posterior[own.values], ends))
-        chosen.append(own.values)
-    targets, lengths, *facts = map(np.concatenate, zip(*parts, strict=True))
+        return own.values, shard.targets.values[own.values], own.lengths(), five_prime, posterior[own.values], ends
+
+    chosen, *parts = zip(*in_threads(elsewhere, shards, threads), strict=True)
+    targets, lengths, *facts = map(np.concatenate, parts)
     factors = Ragged.from_lengths(
         pile_factors(Ragged.from_lengths(targets, lengths), *facts), np.array(list(map(len, chosen)))
     )
@@ -83,10 +85,12 @@ def _weigh_piles(shards: Sequence[Shard], model: EndModel, features: Features) -
         shard.weights[rows] *= factors.row(number)
 
 
-def weigh_options(shards: Sequence[Shard], features: Features) -> None:
+def weigh_options(shards: Sequence[Shard], features: Features, threads: int) -> None:
     """Learn where the sample's molecules start and end, and write the shards' weights."""
-    sample = pa.concat_tables(sample_of(read_table(shard.path), _LEARNING_MOLECULES, shards) for shard in shards)
+    parts = in_threads(lambda shard: sample_of(read_table(shard.path), _LEARNING_MOLECULES, shards), shards, threads)
+    sample = pa.concat_tables(parts)
     model = learn_ends(_ends(sample), _targets(sample, features))
-    for shard in shards:
-        shard.weights[:] = likelihoods(_ends(read_table(shard.path)), model)[0]
-    _weigh_piles(shards, model, features)
+    weights = in_threads(lambda shard: likelihoods(_ends(read_table(shard.path)), model)[0], shards, threads)
+    for shard, own in zip(shards, weights, strict=True):
+        shard.weights[:] = own
+    _weigh_piles(shards, model, features, threads)

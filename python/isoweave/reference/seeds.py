@@ -50,7 +50,7 @@ def sample_words(codes: np.ndarray, keys: np.ndarray, middles: np.ndarray) -> in
     for i in range(len(codes)):  # so few instructions, and no branch, since every base of every read passes here
         word = 4 * word + (codes[i] & 3)
         keys[np.uint64(sampled)] = both = (word + 1) * _FACTOR + i  # the hash in the high bits, above the place
-        sampled += np.uint64(both) < np.uint64(_DENSE << _SPARE_BITS)
+        sampled += 0 <= both < _DENSE << _SPARE_BITS
     clean = not _has_unknown(codes)
     for i in range(sampled):
         end = keys[i] % (1 << _SPARE_BITS) + 1
@@ -131,15 +131,19 @@ def find_hits(codes: np.ndarray, seeds: Seeds, scratch: np.ndarray, hits: np.nda
     """Write a read's hits in the order of the read, as many as fit, and return their number."""
     keys, middles, firsts, lasts = scratch[0], scratch[1], scratch[2], scratch[3]
     count, shift, found = sample_words(codes, keys, middles), _shift(seeds.buckets), 0
-    for i in range(count):  # in a loop of their own, these cache misses overlap
+    for i in range(count):  # in loops of their own, the cache misses overlap
+        prefetch(seeds.buckets, keys[i] >> shift)
+    for i in range(count):
         bucket = keys[i] >> shift
         firsts[i], lasts[i] = seeds.buckets[np.uint64(bucket)], seeds.buckets[np.uint64(bucket + 1)]
         prefetch(seeds.entries, firsts[i])
         prefetch(seeds.entries, lasts[i] - 1)
     for i in range(count):
         check, label = keys[i] & (1 << _CHECK_BITS) - 1, middles[i] << 1 | is_sparse(keys[i])
-        for slot in range(firsts[i], min(lasts[i], firsts[i] + len(hits) - found)):
+        for slot in range(firsts[i], lasts[i]):
             entry = seeds.entries[np.uint64(slot)]
+            if found == len(hits):
+                return found
             hits[np.uint64(found)] = (entry & (1 << POSITION_BITS) - 1) << HIT_SHIFT | label
             found += entry >> POSITION_BITS == check
     return found

@@ -10,7 +10,7 @@ from isoweave.catalogue.folder import Catalogue
 from isoweave.formats.salmon import write_quantification
 from isoweave.formats.tsv import write_tsv
 from isoweave.quantify.em import LONG, SHORT
-from isoweave.quantify.joint import Solver, read_reads
+from isoweave.quantify.joint import Solver, load_reads
 from isoweave.quantify.uncertainty import Estimates, estimate_with_replicates, intervals
 from isoweave.reference.index import load_tables
 from isoweave.reference.models import Features
@@ -69,7 +69,7 @@ def write_abundances(reads: Path, catalogue: Path, sample: str, out: Path) -> No
 
     `reads` is the folder that `quantify` or, if there are no long reads, `fragments` wrote.
     """
-    listed, (problem, facts) = Catalogue(catalogue), read_reads(reads)
+    listed, (problem, facts) = Catalogue(catalogue), load_reads(reads)
     (genes, transcripts), solver = listed.features, Solver(problem, listed.features)
     found = estimate_with_replicates(solver, np.array(facts.get("long_weights", [0.5] * solver.size)))
     totals, used = (

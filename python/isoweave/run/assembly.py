@@ -6,7 +6,7 @@ from pathlib import Path
 from isoweave.errors import reading
 from isoweave.run.pool import Pool, together
 from isoweave.run.settings import Sample
-from isoweave.run.sizes import MOST_LANE_THREADS
+from isoweave.run.sizes import MOST_THREADS
 
 
 def list_unaligned(samples: Sequence[Sample], long_too: bool) -> list[Path]:
@@ -43,7 +43,7 @@ async def digest_lanes(
             sample=name,
             index=index,
             realign=realign,
-            threads=1 if lane.bam else min(threads, MOST_LANE_THREADS),
+            threads=1 if lane.bam else min(threads, MOST_THREADS),
             out=out / str(number),
         )
         for number, (name, lane) in enumerate(lanes)

@@ -12,9 +12,8 @@ from isoweave.run.assembly import assemble_aligned, list_unaligned
 from isoweave.run.disk import require_files
 from isoweave.run.options import Bam, Export
 from isoweave.run.pipeline import DESIGN, Say, count_samples, find_cells
-from isoweave.run.pool import Pool, Progress, together
+from isoweave.run.pool import Pool, Progress, open_pool, together
 from isoweave.run.settings import Sample, Settings
-from isoweave.run.workers import start_workers
 from isoweave.run.workspace import clear_assembly, clear_combined, clear_multiqc, clear_results, publish, workspace
 
 Result = TypeVar("Result")
@@ -24,8 +23,8 @@ def _in_pool(
     work: Callable[[Pool], Coroutine[Any, Any, Result]], threads: int, progress: Progress, scratch: Path
 ) -> Result:
     async def main() -> Result:
-        with start_workers(threads) as executor:
-            return await work(Pool(executor, threads, progress, scratch / "finished"))
+        with open_pool(threads, progress, scratch / "finished") as pool:
+            return await work(pool)
 
     return asyncio.run(main())
 

@@ -205,11 +205,7 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         await together([analyse_cells(long), *assembly, combine(tables)])
         return [own.name for own in counted]
 
-    async def write_catalogue() -> None:
-        await asyncio.sleep(0.01)  # so that it runs beside `quantify`, which takes one core
-        await pool.run("transcripts", catalogue=catalogue, index=index, out=results)
-
-    names, _ = await together([count_all(), write_catalogue()])
+    names, _ = await together([count_all(), pool.run("transcripts", catalogue=catalogue, index=index, out=results)])
     (record := scratch / "settings.json").write_text(json.dumps(settings.record()))
     await pool.run("report", results=results, design=scratch / DESIGN, settings=record, out=results)
     return names

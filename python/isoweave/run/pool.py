@@ -4,37 +4,40 @@ import asyncio
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from isoweave.run.stages import prepare_stage, run_stage
+from isoweave.run.workers import start_workers
 
 # Called with a stage's name, and the numbers of its tasks that were just added and just finished.
 Progress = Callable[[str, int, int], None]
 
 
 class Pool:
-    def __init__(self, executor: Executor, workers: int, progress: Progress, finished: Path):
-        """`finished` is a folder with the result of each task that is done, so that a later run can skip it."""
-        self._executor, self._finished, self._workers = executor, finished, workers
+    def __init__(self, idle: list[Executor], progress: Progress, finished: Path):
+        self._idle, self._finished, workers = idle, finished, len(idle)
         self._cores, self._turn, self._progress = asyncio.Semaphore(workers), asyncio.Lock(), progress
         # No stage has more tasks in line than there are cores, so that a long one does not hold up all others.
         self._in_line = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(workers))
 
     def prepare(self, stage: str) -> None:
         """Have the idle workers start, and import a stage."""
-        for _ in range(self._workers - 1):
-            self._executor.submit(prepare_stage, stage)
+        for worker in self._idle[:-1]:
+            worker.submit(prepare_stage, stage)
 
     async def _on_cores(self, cores: int, stage: str, arguments: dict[str, Any]) -> Any:
         async with self._turn:  # or two tasks could each hold some of the cores that the other waits for
             for _ in range(cores):
                 await self._cores.acquire()
+        worker = self._idle.pop()  # the one that finished last, which is likeliest to have loaded what comes next
         try:
-            return await asyncio.wrap_future(self._executor.submit(run_stage, stage, arguments))
+            return await asyncio.wrap_future(worker.submit(run_stage, stage, arguments))
         finally:
+            self._idle.append(worker)
             for _ in range(cores):
                 self._cores.release()
 
@@ -52,6 +55,13 @@ class Pool:
             consumes.unlink()
         self._progress(stage, 0, 1)
         return json.loads(record.read_text())
+
+
+@contextmanager
+def open_pool(workers: int, progress: Progress, finished: Path) -> Iterator[Pool]:
+    """`finished` is a folder with the result of each task that is done, so that a later run can skip it."""
+    with ExitStack() as stack:
+        yield Pool([stack.enter_context(start_workers(1)) for _ in range(workers)], progress, finished)
 
 
 async def together(tasks: Iterable[Coroutine[Any, Any, Any]]) -> list[Any]:

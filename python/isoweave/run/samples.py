@@ -9,7 +9,7 @@ from isoweave.run.disk import Disk
 from isoweave.run.options import Bam, Export
 from isoweave.run.pool import Pool, together
 from isoweave.run.settings import Sample, Settings
-from isoweave.run.sizes import MOST_BAM_PIECES, MOST_LANE_THREADS
+from isoweave.run.sizes import MOST_BAM_PIECES, MOST_THREADS
 
 
 def split_reads(sample: Sample, library: Path, chunk_mb: float | None, pool: Pool) -> asyncio.Task:
@@ -81,7 +81,9 @@ class LongReads:
             for path in self._files("molecules")
         )
         hybrid, pooled = {"short": short, "hybrid_weights": settings.hybrid_weights}, self.work / "counted" / "pooled"
-        await run("quantify", out=self.work / "counted", **hybrid, **self._folders("places", "options"), **common)
+        threads = min(max(1, settings.cores // len(settings.samples)), self.shards, MOST_THREADS)
+        inputs = common | self._folders("places", "options")
+        await run("quantify", threads=threads, out=self.work / "counted", **hybrid, **inputs)
         if settings.keep_pooled:
             shutil.copytree(pooled, out / "pooled", dirs_exist_ok=True)
             shutil.copytree(catalogue, out / "pooled" / "catalogue", dirs_exist_ok=True)
@@ -110,7 +112,7 @@ class LongReads:
 
 async def model_short_reads(sample: Sample, work: Path, index: Path, catalogue: Path, threads: int, pool: Pool) -> Path:
     """Returns the folder that the EM reads."""
-    common = {"catalogue": catalogue, "index": index, "threads": min(threads, MOST_LANE_THREADS), "out": work / "lanes"}
+    common = {"catalogue": catalogue, "index": index, "threads": min(threads, MOST_THREADS), "out": work / "lanes"}
     await together(pool.run("lane", number=number, **dict(lane), **common) for number, lane in enumerate(sample.lanes))
     await pool.run(
         "fragments",

@@ -1,7 +1,7 @@
 """How the work is divided, in both front ends. No result depends on it."""
 
 MOST_BAM_PIECES = 128
-MOST_LANE_THREADS = 6  # which one thread can feed with short reads
+MOST_THREADS = 6  # of one task: as many as one thread can feed
 SHARDS_PER_BLOCK = 16
 
 

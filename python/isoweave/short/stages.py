@@ -14,7 +14,7 @@ from isoweave.errors import EmptySample, InputError, reconcile
 from isoweave.formats.pairs import Block, read_lane
 from isoweave.quantify.alike import merge_alike
 from isoweave.quantify.em import SHORT, Rows, of_one_kind
-from isoweave.quantify.joint import Reads, write_reads
+from isoweave.quantify.joint import Reads, save_reads
 from isoweave.quantify.matching import Kind
 from isoweave.quantify.targets import number_targets
 from isoweave.ragged import Ragged, expand
@@ -142,6 +142,6 @@ def model_fragments(lanes: Path, count: int, catalogue: Path, sample: str, out: 
     alike = merge_alike([Rows(Ragged(target[own], rows.offsets), problem.likelihoods, counts)])
     facts = dict(zip(("forward_share", "mean_length", "new_poly_a_sites"), learned, strict=True))
     facts |= {"fragments": single + paired, "paired": paired > 0, "mapped": int(counts.sum())}
-    write_reads(
+    save_reads(
         out, Reads(of_one_kind(alike, SHORT, np.bincount(target, problem.exposure[SHORT])), merged), short_reads=facts
     )

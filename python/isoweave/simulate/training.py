@@ -10,7 +10,7 @@ import xgboost
 from isoweave.catalogue.folder import Catalogue
 from isoweave.formats.tsv import read_tsv
 from isoweave.quantify.hybrid import WEIGHTS, choose_weights, describe_communities, with_each_weight
-from isoweave.quantify.joint import Solver, read_reads
+from isoweave.quantify.joint import Solver, load_reads
 from isoweave.run.local import run_pipeline
 from isoweave.run.options import Bam
 from isoweave.run.settings import Lane, Sample, Settings
@@ -29,7 +29,7 @@ def _examples(pooled: Path, truth: Path) -> tuple[np.ndarray, np.ndarray]:
     """For each community with several isoforms: its features, and its mean relative difference with each weight."""
     features = Catalogue(pooled / "catalogue").features
     solver, true = (
-        Solver(read_reads(pooled)[0], features),
+        Solver(load_reads(pooled)[0], features),
         read_tsv(truth),
     )
     tpm = (
