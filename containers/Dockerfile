@@ -1,17 +1,16 @@
 # From the repository's root: docker build --file containers/Dockerfile --tag isoweave .
-ARG BASE=docker.io/library/debian:bookworm-slim
+ARG BASE=docker.io/library/python:3.14-slim
 
 FROM ${BASE} AS system
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends procps python3 \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends procps \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt
 ENV PATH=/opt/isoweave/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin LANG=C.UTF-8
 
 # Bytecode is not checked against its source's date, which image formats round.
 FROM system AS dependencies
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        g++ python3-dev python3-pip python3-venv zlib1g-dev
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends g++ zlib1g-dev
 COPY containers/requirements.txt /source/
 RUN python3 -m venv --without-pip /opt/isoweave \
     && pip --python /opt/isoweave/bin/python3 install --no-cache-dir --no-compile --no-deps -r /source/requirements.txt \

@@ -27,7 +27,7 @@ def nextflow(release, *arguments, folder, **environment):
     if not launcher.exists() and shutil.which("mvn"):
         subprocess.run([ROOT / "tests" / "install-nextflow", release, launcher.parent], check=True)
     if not launcher.exists() and not (launcher := shutil.which("nextflow")):
-        pytest.skip("needs Nextflow, or Java 17 and Maven to install it")
+        pytest.skip("needs Nextflow, or Java 25 and Maven to install it")
     own = {"ISOWEAVE_PYTHON": sys.executable, "NXF_HOME": str(folder / "home"), "NXF_ANSI_LOG": "false"}
     own["PATH"] = f"{ROOT / 'bin'}{os.pathsep}{os.environ['PATH']}"
     command = [launcher, *map(str, arguments)]

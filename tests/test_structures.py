@@ -146,12 +146,13 @@ def test_cutting_and_judging_an_alignment(reference, index, seed, first, length)
         for size in FLANK, 2 * FLANK:
             true = reference.bases("chr1", [donor - size, donor, acceptor, acceptor + size])
             gapless = all(op & 15 == MATCH and op >> 4 >= size for op in (operations[cut - 1], operations[cut + 1]))
-            faults.append(sum(map(str.__ne__, true, bases[at - size : at + size].upper())) if gapless else 9)
+            wrong = map(str.__ne__, true, bases[at - size : at + size].upper(), strict=True)
+            faults.append(sum(wrong) if gapless else 9)
         return faults[0] == 0 or faults[1] == 1
 
     reads, cigars = Ragged.from_arrow(rows([calls(bases)], np.uint8).to_binary()), rows([place.cigar], np.int32)
     found = clean_junctions(reads, np.array([0]), place.bounds[:1], Ragged.from_arrow(cigars.to_list()), index.genome)
-    assert found.tolist() == list(map(is_clean, GENE[1:-1:2], GENE[2::2]))
+    assert found.tolist() == list(map(is_clean, GENE[1:-1:2], GENE[2::2], strict=True))
 
 
 @given(st.lists(st.sampled_from([0] * 12 + [1]), min_size=20, max_size=60).filter(lambda edits: 0 in edits))

@@ -15,7 +15,7 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
-  NXF_VER: 24.10.0 # the oldest that is supported
+  NEXTFLOW: latest-stable # the tests install 24.10 and 25.04 themselves
 
 jobs:
   test:
@@ -25,9 +25,14 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6 # reads .python-version
       - uses: nf-core/setup-nextflow@v3
         with:
-          version: ${{ env.NXF_VER }}
+          version: ${{ env.NEXTFLOW }}
+      - uses: actions/setup-java@v5
+        with:
+          distribution: temurin
+          java-version: 25
       - uses: nf-core/setup-nf-test@v2
         with:
           version: 0.9.5
@@ -42,7 +47,7 @@ jobs:
           persist-credentials: false
       - uses: nf-core/setup-nextflow@v3
         with:
-          version: ${{ env.NXF_VER }}
+          version: ${{ env.NEXTFLOW }}
       - name: Build
         run: >-
           docker build --file containers/Dockerfile --tag isoweave:ci

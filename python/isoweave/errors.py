@@ -29,7 +29,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{path} cannot be read: {error}. If it is cut short or corrupt, copy it again.") from error

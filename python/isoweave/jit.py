@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching, event
 from numba.core.types.misc import unliteral
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _QUIET = 600  # seconds without compiling, after which it is announced again
 _PACKAGE = Path(__file__).parent
@@ -68,7 +66,7 @@ class _Locator(caching.UserProvidedCacheLocator):
     folder is named after all of them, or an upgrade could run stale code."""
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], source: str) -> _Locator:
         return cls(function, source)  # numba would pass over a folder that it cannot write to, such as an image's
 
     def get_source_stamp(self) -> str:
@@ -104,7 +102,7 @@ class _Cache(caching.FunctionCache):
             _warn_once(error.strerror)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     typed = compiled.get_call_template  # which would compile a kernel anew for each constant that it is called with
     compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
@@ -112,11 +110,11 @@ def _compile(function: Function, **options: bool) -> Function:
     return compiled
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk."""
     return _compile(function, _nrt=True)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that neither makes nor returns an array, and so need not count references to those that it is lent."""
     return _compile(function, _nrt=False)

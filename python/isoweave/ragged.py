@@ -14,25 +14,25 @@ class Ragged(NamedTuple):
     offsets: np.ndarray  # int64
 
     @classmethod
-    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
+    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> Ragged:
         return cls(values, np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]))
 
     @classmethod
-    def by_label(cls, items: np.ndarray, labels: np.ndarray, count: int) -> "Ragged":
+    def by_label(cls, items: np.ndarray, labels: np.ndarray, count: int) -> Ragged:
         """A row for each of so many labels."""
         return cls.from_lengths(items[np.argsort(labels, kind="stable")], np.bincount(labels, minlength=count))
 
     @classmethod
-    def from_rows(cls, matrix: np.ndarray) -> "Ragged":
+    def from_rows(cls, matrix: np.ndarray) -> Ragged:
         return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
 
     @classmethod
-    def from_lists(cls, rows: Iterable[Sequence[int] | np.ndarray]) -> "Ragged":
+    def from_lists(cls, rows: Iterable[Sequence[int] | np.ndarray]) -> Ragged:
         """Of integers, and read-only like those from Arrow."""
         return cls.from_arrow(pa.array(rows, pa.large_list(pa.int64())))
 
     @classmethod
-    def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":
+    def from_arrow(cls, column: pa.Array | pa.ChunkedArray) -> Ragged:
         """A read-only view of a large list, large binary or large string column."""
         array = whole(column)
         if pa.types.is_large_list(array.type):
@@ -54,7 +54,7 @@ class Ragged(NamedTuple):
     def row(self, number: int | np.integer) -> np.ndarray:
         return self.values[self.offsets[number] : self.offsets[number + 1]]
 
-    def take(self, rows: np.ndarray) -> "Ragged":
+    def take(self, rows: np.ndarray) -> Ragged:
         """Read-only."""
         positions = expand(self.offsets, rows)
         return Ragged(frozen(self.values[positions.values]), frozen(positions.offsets))

@@ -31,7 +31,7 @@ class Coverage(NamedTuple):
     areas: np.ndarray  # up to each position
 
     @classmethod
-    def from_steps(cls, positions: np.ndarray, changes: np.ndarray) -> "Coverage":
+    def from_steps(cls, positions: np.ndarray, changes: np.ndarray) -> Coverage:
         order = np.argsort(positions, kind="stable")
         positions = np.concatenate([[0], positions[order], [1 << 40]])
         depths, last = np.cumsum(np.concatenate([[0], changes[order], [0]])), np.append(np.diff(positions) > 0, True)

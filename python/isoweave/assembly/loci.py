@@ -91,7 +91,8 @@ def assemble_locus(locus: Locus, protocol: Protocol, depths: np.ndarray, guides:
     if len(likely):
         abundances[likely] = features.abundances(chosen.take(likely))
     facts = chosen.strands.tolist(), confidence.tolist(), found.converged[rows].tolist(), is_guided.tolist(), abundances
-    isoforms = dict(zip(chosen.chains.tolist(), map(Assembled, map(paths.exons, chosen.matrix), *facts), strict=True))
+    assembled = map(Assembled, map(paths.exons, chosen.matrix), *facts, strict=True)
+    isoforms = dict(zip(chosen.chains.tolist(), assembled, strict=True))
     seen = paths.describe([paths.of_exons(np.array(guide.exons)) for guide in guides if guide.molecules])
     for chain, row, strand in zip(seen.chains.tolist(), seen.matrix, seen.strands.tolist(), strict=True):
         own = isoforms.get(chain) or Assembled(paths.exons(row), strand, 0, True, True, np.zeros(len(depths)))

@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
     chains: np.ndarray  # a hash of its junctions
     marks: np.ndarray  # a sum over its edges and its start
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> Candidates:
         return Candidates([self.paths[row] for row in rows], *(own[rows] for own in self[1:]))
 
 

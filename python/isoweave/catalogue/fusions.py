@@ -41,7 +41,7 @@ class Fused(NamedTuple):
     start_seen: bool
     end_seen: bool
 
-    def at(self, join: int) -> "Fused":
+    def at(self, join: int) -> Fused:
         """As a molecule of one of its joins alone."""
         first = self.joins.index(join)
         seen = self.start_seen and first == 0, self.end_seen and first == len(self.joins) - 1

@@ -1,7 +1,7 @@
 """Short reads, paired or single, from FASTQ or BAM."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import pyarrow as pa
@@ -66,8 +66,8 @@ def _mates(path: Path) -> Iterator[tuple[Record, ...]]:
 
 def read_bam_pairs(path: Path) -> Iterator[Block]:
     """In any order. Only the sequences are used, so that BAM and FASTQ give the same result."""
-    mates, earlier = _mates(path), 0
-    while block := list(islice(mates, _BLOCK_PAIRS)):
+    earlier = 0
+    for block in batched(_mates(path), _BLOCK_PAIRS, strict=False):
         if len(set(map(len, block))) > 1:
             raise InputError(f"{path} has both paired and single reads. Keep one kind, with 'samtools view -f 1'.")
         yield tuple(as_table(list(side), path, earlier) for side in zip(*block, strict=True))

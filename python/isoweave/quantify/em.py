@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     likelihoods: np.ndarray  # of each option
     counts: np.ndarray  # of each row
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         own = expand(self.options.offsets, rows)
         return Rows(
             Ragged(self.options.values[own.values], own.offsets), self.likelihoods[own.values], self.counts[rows]

@@ -53,7 +53,7 @@ def join_reads(long: Reads, short: Reads, short_exposure: np.ndarray, features: 
         np.concatenate([targets.searchsorted(own.targets)[own.problem.options.values] for own in (long, short)]),
         np.concatenate([own.problem.options.lengths() for own in (long, short)]),
     )
-    likelihoods, counts, row_kinds = map(np.append, long.problem[1:4], short.problem[1:4])
+    likelihoods, counts, row_kinds = map(np.append, long.problem[1:4], short.problem[1:4], strict=True)
     return Reads(Problem(options, likelihoods, counts, row_kinds, exposure), targets)
 
 

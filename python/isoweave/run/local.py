@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from isoweave.design import Design
 from isoweave.errors import InputError
@@ -16,10 +16,8 @@ from isoweave.run.pool import Pool, Progress, open_pool, together
 from isoweave.run.settings import Sample, Settings
 from isoweave.run.workspace import clear_assembly, clear_combined, clear_multiqc, clear_results, publish, workspace
 
-Result = TypeVar("Result")
 
-
-def _in_pool(
+def _in_pool[Result](
     work: Callable[[Pool], Coroutine[Any, Any, Result]], threads: int, progress: Progress, scratch: Path
 ) -> Result:
     async def main() -> Result:

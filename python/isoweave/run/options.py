@@ -25,7 +25,7 @@ class Export(StrEnum):
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def _listed(value: Any) -> Any:

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from isoweave.errors import EmptySample
 from isoweave.run.assembly import assemble_loci, assembled_folder, digest_lanes
@@ -15,11 +15,10 @@ from isoweave.run.settings import Sample, Settings
 from isoweave.run.sizes import SHARDS_PER_BLOCK
 
 Say = Callable[[str], None]
-Item = TypeVar("Item")
 _WANTED, DESIGN = "known-fusions/pairs.arrow", "design.json"
 
 
-async def _survivors(
+async def _survivors[Item](
     items: Iterable[Item], step: Callable[[Item], Awaitable[Any]], say: Say, spare: bool = False
 ) -> list[Item]:
     """Take a step for each sample, and give back those that did not turn out empty. With `spare`, there are others."""

@@ -1,7 +1,7 @@
 """From molecules to long reads, with the artefacts of PCR, ligation and the pore."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,7 +94,7 @@ def write_long_reads(
     )
     names, molecules, done = list[int](), list[int](), 0
     with xopen(path, "wb", threads=0) as fastq:
-        while batch := list(islice(strands, _BATCH)):
+        for batch in batched(strands, _BATCH, strict=False):
             templates = Ragged.from_lengths(
                 np.concatenate([codes for codes, _ in batch]), np.array([len(codes) for codes, _ in batch])
             )

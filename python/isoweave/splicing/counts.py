@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise, starmap
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,11 @@ from scipy.sparse import csc_array, csr_array, issparse, sparray
 from isoweave.errors import InputError
 from isoweave.formats.h5ad import table_of
 
-Result = TypeVar("Result")
 _AT_ONCE = 4_000_000  # values
 _MOST_SITES = 1000  # at once, so that threads have something to share
 
 
-def in_blocks(work: Callable[[slice], Result], matrix: sparray, threads: int) -> list[Result]:
+def in_blocks[Result](work: Callable[[slice], Result], matrix: sparray, threads: int) -> list[Result]:
     """Call `work` with runs of the columns that are small enough to copy. There is at least one."""
     columns = matrix.shape[1]
     blocks = 1 + max((matrix.nnz if issparse(matrix) else matrix.size) // _AT_ONCE, columns // _MOST_SITES)
