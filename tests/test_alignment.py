@@ -72,8 +72,8 @@ def places(placements, index):
     return sorted(found)
 
 
-def place(*sequences, index):
-    return place_reads(pa.table({"calls": reads_of(*sequences).to_binary()}), index, TOLERANCE, False)
+def place(*sequences, index, tags=None):
+    return place_reads(pa.table({"calls": reads_of(*sequences).to_binary()}), index, TOLERANCE, False, tags=tags)
 
 
 def first_tier(bases, index):
@@ -128,6 +128,30 @@ def test_cigars_are_real_alignments(reference, index, tier, name, cut, seed):
     if len(placements) or tier is last_tier:  # the first tier may leave a read with errors at a junction
         assert edits_in(bases, placements, index) <= 0.08 * len(bases)
         assert len(places(placements, index)[0][1]) == len(TRANSCRIPTS[name][1])
+
+
+@given(st.sampled_from(list(UNANNOTATED)), st.integers(0, 10_000))
+def test_copies_of_a_molecule_get_the_introns_that_they_would_alone(reference, index, name, seed):
+    bases = reference.bases(*UNANNOTATED[name])
+    copies = [misread(bases, 0.02, seed), bases, misread(bases, 0.02, seed + 1)]
+    placed = place(*copies, index=index, tags=np.zeros(3, np.int64))
+    assert sum(placed.tiers.values()) == len(placed.placements) == 3
+    for row, copy in enumerate(copies):
+        own = placed.placements[row : row + 1]
+        assert edits_in(copy, own, index) <= 2 * sum(map(str.islower, copy)) + 0.02 * len(copy)
+        alone = places(place(copy, index=index).placements, index)[0][1][1:-1]
+        assert places(own, index)[0][1][1:-1] in (alone, UNANNOTATED[name][1][1:-1])
+
+
+def test_only_reads_that_bear_out_their_first_copy_follow_it(reference, index):
+    exon, donor, far = (reference.bases(*UNANNOTATED[own]) for own in ("new_exon", "new_donor", "between_genes"))
+    other_exon = "chr1", [*PLAIN[:2], 1600, 1700, *PLAIN[4:]]
+    reads = exon, exon[30:], reference.bases(*other_exon), donor, far, exon[:500] + far[:400], exon[30:]
+    placed = place(*reads, index=index, tags=np.array([5, 5, 5, 5, 5, 5, 6]))
+    assert placed.tiers["copy"] == 1
+    alone = place(*reads, index=index)
+    assert placed.placements.select(["row", "start", "cigar"]) == alone.placements.select(["row", "start", "cigar"])
+    assert placed.joins["row"].to_pylist() == alone.joins["row"].to_pylist() == [5]
 
 
 def test_the_first_tier_takes_most_noisy_reads_and_scores_them_rightly(reference, index):

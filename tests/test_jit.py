@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -49,6 +50,12 @@ def test_a_read_only_cache_gives_what_it_has_and_the_rest_is_compiled(folder):
     printed, warnings = run(folder, "double(2), double(0.25), double(1j)", read_only=True)
     assert printed == "4 0.5 2j 2"
     assert warnings.count("cannot be kept") == 1
+
+
+def test_processes_that_start_together_compile_a_kernel_once(folder):
+    with ThreadPoolExecutor(3) as pool:
+        printed, said = zip(*pool.map(lambda _: run(folder, "double(2)"), range(3)), strict=True)
+    assert (sorted(printed), "".join(said).count("Compiling")) == (["4 0", "4 0", "4 1"], 1)
 
 
 def test_a_changed_source_is_compiled_anew(folder):

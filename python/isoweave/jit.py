@@ -7,13 +7,14 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.types.misc import unliteral
 
 _QUIET = 600  # seconds without compiling, after which it is announced again
@@ -32,33 +33,29 @@ def _digest(source: Path) -> str:
     return hashlib.sha256(text + "".join(map(_digest, imported)).encode()).hexdigest()[:16]
 
 
-class _OneCompiler(event.Listener):
-    """Lets one process compile at a time. The others then find most of their kernels on disk, and two never write the
-    same cache entry, which numba does not guard against."""
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        with suppress(OSError):  # a cache that is read-only, or on a file system without locks
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(held.enter_context(path.open("a")), fcntl.LOCK_EX)
+        yield
 
-    def __init__(self) -> None:
-        self._depth, self._held = 0, ExitStack()
+
+class _Announcer(event.Listener):
+    """Says once, for all the workers of a run, that they are compiling."""
 
     def on_start(self, _: event.Event) -> None:
-        self._depth += 1
-        if self._depth == 1:
-            with suppress(OSError):  # a cache that is read-only, or on a file system without locks
-                _CACHE.mkdir(parents=True, exist_ok=True)
-                lock = self._held.enter_context((_CACHE / "lock").open("a"))
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                last = os.fstat(lock.fileno())  # so that all the workers of a run say it once
-                if not last.st_size or time.time() - last.st_mtime > _QUIET:
-                    logging.getLogger(__name__).warning("Compiling. This takes about a minute, once after an install.")
-                lock.truncate(0)
-                lock.write("used")
+        with suppress(OSError), _locked(last := _CACHE / "compiling"):
+            if not last.stat().st_size or time.time() - last.stat().st_mtime > _QUIET:
+                logging.getLogger(__name__).warning("Compiling. This takes about a minute, once after an install.")
+            last.write_text("begun")
 
     def on_end(self, _: event.Event) -> None:
-        self._depth -= 1
-        if self._depth == 0:
-            self._held.close()
+        pass
 
 
-event.register("numba:compile", _OneCompiler())
+event.register("numba:compile", _Announcer())
 
 
 class _Locator(caching.UserProvidedCacheLocator):
@@ -107,6 +104,14 @@ def _compile[Function: Callable[..., Any]](function: Function, **options: bool) 
     typed = compiled.get_call_template  # which would compile a kernel anew for each constant that it is called with
     compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
     compiled._cache = _Cache(function)  # as cache=True does with numba's own class
+    load_or_compile = compiled.compile
+
+    def in_turn(signature: Any) -> Any:
+        """Processes take turns at a kernel, so the later ones find it on disk. numba's cache has no lock."""
+        with global_compiler_lock, _locked(Path(compiled._cache.cache_path, f"{function.__name__}.lock")):
+            return load_or_compile(signature)
+
+    compiled.compile = in_turn
     return compiled
 
 

@@ -79,11 +79,11 @@ def join_h5ad(sources: Sequence[Path], target: Path, cells: pl.DataFrame, key: s
     with h5py.File(target, "r+") as joined:
         for source in sources:
             with h5py.File(source) as file:
-                for name in [*["X"] * ("X" in file), *(f"layers/{layer}" for layer in file["layers"])]:
-                    matrix = anndata.io.read_elem(file[name])
-                    if name in joined:
-                        anndata.io.sparse_dataset(joined[name]).append(matrix)
+                for group, name in [*[("/", "X")] * ("X" in file), *(("layers", own) for own in file["layers"])]:
+                    matrix = anndata.io.read_elem(file[group][name])
+                    if name in joined[group]:
+                        anndata.io.sparse_dataset(joined[group][name]).append(matrix)
                     else:
                         anndata.io.write_elem(
-                            joined, name, matrix, dataset_kwargs=_COMPRESSION | {"indptr_dtype": "int64"}
+                            joined[group], name, matrix, dataset_kwargs=_COMPRESSION | {"indptr_dtype": "int64"}
                         )
