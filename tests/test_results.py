@@ -105,7 +105,7 @@ def test_matrices_are_the_tallies_of_the_reads_table(sample, reads):
 def test_scanpy_loads_what_the_h5ad_files_hold(sample):
     for name in "genes", "isoforms":
         loaded, stored = (
-            scanpy.read_10x_mtx(sample / name, var_names="gene_ids"),
+            scanpy.io.read_10x_mtx(sample / name, var_names="gene_ids"),
             anndata.read_h5ad(sample / f"{name}.h5ad"),
         )
         assert list(loaded.obs_names) == list(stored.obs_names)

@@ -65,7 +65,7 @@ def significant(path):
 
 
 def test_sites_are_described_on_both_strands_and_without_annotation(study):
-    sites = scanpy.read_h5ad(study / "out" / "a1" / "splicing" / "sites.h5ad")
+    sites = scanpy.io.read_h5ad(study / "out" / "a1" / "splicing" / "sites.h5ad")
     found = sites.var.set_index("gene_id").astype({"excluded_isoforms": "string"}).fillna({"excluded_isoforms": ""})
     assert list(found.index) == ["types", "drug", "same", "m0", "m1"]
     assert set(found["event"]) == {"cassette_exon"}
@@ -108,9 +108,9 @@ def test_the_drug_acts_in_one_type(study):
 
 @pytest.mark.parametrize("name", ["genes", "isoforms", "splicing/sites", "splicing/junctions"])
 def test_merged_files_hold_every_sample(study, name):
-    merged = scanpy.read_h5ad(study / "out" / "combined" / f"{Path(name).name}.h5ad")
+    merged = scanpy.io.read_h5ad(study / "out" / "combined" / f"{Path(name).name}.h5ad")
     for sample, condition in SAMPLES.items():
-        own = scanpy.read_h5ad(study / "out" / sample / f"{name}.h5ad")
+        own = scanpy.io.read_h5ad(study / "out" / sample / f"{name}.h5ad")
         part = merged[f"{sample}_" + own.obs_names]
         assert set(part.obs["condition"]) == {condition}
         assert part.var.astype(str).equals(own.var.astype(str))
@@ -122,7 +122,7 @@ def test_merged_files_hold_every_sample(study, name):
 
 
 def test_the_tests_are_redone_with_new_labels(study, tmp_path):
-    cells = scanpy.read_h5ad(study / "out" / "combined" / "genes.h5ad").obs
+    cells = scanpy.io.read_h5ad(study / "out" / "combined" / "genes.h5ad").obs
     cells["group"].to_csv(tmp_path / "same.csv")
     redo = "splicing", "--results", study / "out", "--outdir", tmp_path / "new"
     isoweave(*redo, "--groups", tmp_path / "same.csv")
@@ -166,7 +166,7 @@ def test_figures(study, tmp_path):
     plot = "plot", "--results", study / "out", "--output"
     isoweave(*plot, tmp_path / "gene.svg", "--gene", "TYPES", "--sample", "$b_1$")
     texts = re.findall(r">([^<>]+)</text>", (tmp_path / "gene.svg").read_text())
-    junctions = scanpy.read_h5ad(study / "out" / "$b_1$" / "splicing" / "junctions.h5ad")
+    junctions = scanpy.io.read_h5ad(study / "out" / "$b_1$" / "splicing" / "junctions.h5ad")
     skipping = junctions[junctions.obs["group"] == "B cell", "types:chr1:1201-1700"].X.sum()
     assert {"types.0", "types.1", "B cell", "T cell", "PSI: UMAP", f"{skipping:.0f}"} <= set(texts)
     isoweave(*plot, tmp_path / "gene.pdf", "--gene", "starts")
