@@ -85,7 +85,7 @@ process BAM_PIECE {
 }
 
 process BAM {
-    label 'gather'
+    label 'threads'
     ext meta: { meta }
     tag "${meta.name}"
 
@@ -98,7 +98,8 @@ process BAM {
 
     script:
     """
-    isoweave stage bam --pieces pieces --counted counted --bam ${bam} ${option('out', "results/${meta.name}")}
+    isoweave stage bam --pieces pieces --counted counted --bam ${bam} --threads ${task.cpus} \\
+        ${option('out', "results/${meta.name}")}
     """
 }
 

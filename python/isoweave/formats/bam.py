@@ -83,9 +83,10 @@ def join_pieces(pieces: list[Path], path: Path) -> None:
     pysam.cat("--no-PG", "-o", str(path.absolute()), *(str(piece.absolute()) for piece in pieces), catch_stdout=False)
 
 
-def index_bam(path: Path) -> int:
+def index_bam(path: Path, threads: int = 1) -> int:
     """Returns the number of records."""
     with pysam.AlignmentFile(str(path)) as bam:
-        pysam.index("-b" if max(bam.lengths) < _LONGEST_BAI_CONTIG else "-c", str(path.absolute()))
+        kind = "-b" if max(bam.lengths) < _LONGEST_BAI_CONTIG else "-c"
+    pysam.index(kind, "-@", str(threads * (threads > 1)), str(path.absolute()))  # besides this one, which mostly waits
     with pysam.AlignmentFile(str(path)) as bam:
         return bam.mapped

@@ -107,10 +107,10 @@ def write_bam_piece(
     write_piece(out / f"{piece:05}.bam", reference.contigs.by_name(), tables)
 
 
-def join_bam(pieces: Path, counted: Path, bam: str, out: Path) -> None:
+def join_bam(pieces: Path, counted: Path, bam: str, out: Path, threads: int = 1) -> None:
     """Join and index a sample's BAM file."""
     out.mkdir(parents=True, exist_ok=True)
     copies = [column(read_table(path), "reads") for path in files_in(counted / "verdicts")]
     expected = sum(len(reads) if bam == "molecules" else reads.sum() for reads in copies)
     join_pieces(sorted(pieces.glob("*.bam")), out / "aligned.bam")
-    reconcile("BAM records", judged=expected, written=index_bam(out / "aligned.bam"))
+    reconcile("BAM records", judged=expected, written=index_bam(out / "aligned.bam", threads))

@@ -64,7 +64,7 @@ async def assemble_aligned(
 ) -> None:
     """From BAM files as they are aligned. `reference` may have an `index`, or a `fasta` or `gtf`."""
     index, long = reference["index"] or scratch / "outline", [(own.name, path) for own in samples for path in own.reads]
-    pool.prepare("digest")
+    pool.prepare("digest", threads)
     if not reference["index"]:
         bams = [lane.bam for sample in samples for lane in sample.lanes]
         await pool.run("outline", bams=bams, fasta=reference["fasta"], gtf=reference["gtf"], out=index)

@@ -175,6 +175,8 @@ async def count_samples(settings: Settings, scratch: Path, pool: Pool, say: Say)
         settings.samples if settings.discover else (), index, settings.cores, pool, scratch / "digests"
     )
     await together([*(run.collapse(index, settings.bam, settings.discover) for run in runs), digests])
+    if any(run.has_cells for run in runs):
+        pool.prepare("splicing", 1)
     catalogue = await _build_catalogue(runs, index, settings, scratch, pool)
 
     async def count(own: LongReads | Sample) -> None:

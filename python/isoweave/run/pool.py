@@ -24,9 +24,9 @@ class Pool:
         # No stage has more tasks in line than there are cores, so that a long one does not hold up all others.
         self._in_line = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(workers))
 
-    def prepare(self, stage: str) -> None:
-        """Have the idle workers start, and import a stage."""
-        for worker in self._idle[:-1]:
+    def prepare(self, stage: str, workers: int) -> None:
+        """Have idle workers import a stage, while the next task runs on another."""
+        for worker in self._idle[-1 - workers : -1]:
             worker.submit(prepare_stage, stage)
 
     async def _on_cores(self, cores: int, stage: str, arguments: dict[str, Any]) -> Any:

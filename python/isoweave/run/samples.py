@@ -40,6 +40,10 @@ class LongReads:
     def _folders(self, *names: str) -> dict[str, Path]:
         return {name: self.work / name for name in names}
 
+    def _threads(self, settings: Settings) -> int:
+        """For a task that sees the whole sample."""
+        return min(max(1, settings.cores // len(settings.samples)), self.shards, MOST_THREADS)
+
     async def find_cells(self, splitting: asyncio.Task, shards: int) -> None:
         run, library, outputs = self.run, self.library, self._folders("segments", "tallies")
         segmenting: dict[Path, asyncio.Task] = {}
@@ -81,9 +85,8 @@ class LongReads:
             for path in self._files("molecules")
         )
         hybrid, pooled = {"short": short, "hybrid_weights": settings.hybrid_weights}, self.work / "counted" / "pooled"
-        threads = min(max(1, settings.cores // len(settings.samples)), self.shards, MOST_THREADS)
         inputs = common | self._folders("places", "options")
-        await run("quantify", threads=threads, out=self.work / "counted", **hybrid, **inputs)
+        await run("quantify", threads=self._threads(settings), out=self.work / "counted", **hybrid, **inputs)
         if settings.keep_pooled:
             shutil.copytree(pooled, out / "pooled", dirs_exist_ok=True)
             shutil.copytree(catalogue, out / "pooled" / "catalogue", dirs_exist_ok=True)
@@ -98,16 +101,18 @@ class LongReads:
         )
         summary = run("summary", out=out, **self._folders("ledgers", "members"), **common)
         fusions = [run("fusions", out=out, **self._folders("chimeras"), **common)] if settings.discover else []
-        await together([abundances, self._write_bam(settings.bam, common, out), summary, *fusions])
+        await together([abundances, self._write_bam(settings, common, out), summary, *fusions])
 
-    async def _write_bam(self, bam: Bam, common: dict[str, Path], out: Path) -> None:
-        if bam != Bam.NONE:
+    async def _write_bam(self, settings: Settings, common: dict[str, Path], out: Path) -> None:
+        if (bam := settings.bam) != Bam.NONE:
             pieces, inputs = min(self.shards, MOST_BAM_PIECES), common | self._folders("alignments", "places")
             inputs["out"] = self.work / "pieces"
             await together(
                 self.run("bam-piece", bam=bam, piece=piece, pieces=pieces, **inputs) for piece in range(pieces)
             )
-            await self.run("bam", bam=bam, out=out, **self._folders("pieces", "counted"))
+            await self.run(
+                "bam", bam=bam, threads=self._threads(settings), out=out, **self._folders("pieces", "counted")
+            )
 
 
 async def model_short_reads(sample: Sample, work: Path, index: Path, catalogue: Path, threads: int, pool: Pool) -> Path:
