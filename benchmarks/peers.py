@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from isoweave.dna import spell
+from isoweave.formats.tsv import read_tsv
 from isoweave.simulate.scoring import Truth
 from measure import QUIET, measure
 
@@ -26,10 +27,6 @@ DECOYS = 100_000  # barcodes that stand in for the vendor's list, beside the tru
 
 def shell(folder, script, *arguments):
     return measure(["bash", "-euo", "pipefail", "-c", script, "bash", *arguments], cwd=folder, **QUIET)
-
-
-def read_tsv(path):
-    return pl.read_csv(path, separator="\t", infer_schema=False)
 
 
 def suffixed(name):

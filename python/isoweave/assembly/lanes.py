@@ -50,9 +50,9 @@ def digest_lane(
         raise _other_genome(bam)
     else:
         from isoweave.formats.pairs import read_lane  # these are slow to load, and aligned reads do without
-        from isoweave.short.placing import place_reads
+        from isoweave.short.placing import place_mates
 
-        placed = place_reads(read_lane(first, second, bam), Index(index), threads, out)
+        placed = place_mates(read_lane(first, second, bam), Index(index), threads, out)
         write_digest(placed, False, genome, out, source=str(bam or first), sample=sample)
 
 

@@ -153,7 +153,7 @@ def _place(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -
         yield from in_threads(partial(_align, aligner, loci), iter(batches), threads)
 
 
-def place_reads(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -> Iterator[Placed]:
+def place_mates(blocks: Iterator[Block], index: Index, threads: int, scratch: Path) -> Iterator[Placed]:
     """Mates follow each other. Needs room in `scratch` for the reads that fit no annotated gene."""
     scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
