@@ -78,6 +78,18 @@ def align(bam, preset, *fastqs):
     pysam.sort("-o", bam, "aligned.sam")
 
 
+def with_short_introns(gtf):
+    """Its lines, and a transcript with a 25-base intron in each of its longest exons."""
+    lines = Path(gtf).read_text().splitlines()
+    exons = [line.split("\t") for line in lines if "\texon\t" in line]
+    for number, exon in enumerate(sorted(exons, key=lambda own: int(own[3]) - int(own[4]))[:20]):
+        middle = (int(exon[3]) + int(exon[4])) // 2
+        names = f'{exon[8].split(";")[0]}; transcript_id "short{number}";'
+        for bounds in (exon[3], str(middle)), (str(middle + 26), exon[4]):
+            lines.append("\t".join([*exon[:3], *bounds, *exon[5:8], names]))
+    return lines
+
+
 def run_libraries():
     call("simulate --outdir cells --reads 6000 --cells 30 --genes 30 --pairs 4000 --conditions 2 --replicates 2")
     call("index --fasta cells/genome.fa --gtf cells/genes.gtf --outdir index")
@@ -133,7 +145,8 @@ def run_libraries():
         f"short,,{','.join(mates)}",
     )
     call("run --input few.csv --fasta cells/genome.fa --bam reads --outdir unannotated")
-    call("run --input few.csv --index index --no-discover --bam none --outdir annotated")
+    write("short.gtf", *with_short_introns("cells/genes.gtf"))
+    call("run --input few.csv --fasta cells/genome.fa --gtf short.gtf --no-discover --bam none --outdir annotated")
     call("assemble --input few.csv --index index --outdir assembled")
     write("aligned.csv", "sample,reads,short_bam", "both,long.bam,short.bam")
     call("assemble --input aligned.csv --outdir no_genome")
