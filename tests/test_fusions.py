@@ -17,7 +17,7 @@ from test_segments import molecule
 
 EXONS = [1000, 1300, 2000, 2150, 3000, 3121, 4000, 4500]
 CODING = [1060, 1300, 2000, 2150, 3000, 3121, 4000, 4200]  # 237 codons; only the last intron splits one
-GENES = "A B C D E F G H I J K L M N O P Q R S T U V KRT8 KRT18 IGHM IGHV3-23 HLA-A".split()  # noqa: SIM905
+GENES = "A B C D E F G H I J K L M N O P Q R S T U V KRT8 KRT18 IGHM IGHV3-23 HLA-A W X".split()  # noqa: SIM905
 BIOTYPES = {"K": "processed_pseudogene", "IGHM": "IG_C_gene", "IGHV3-23": "IG_V_pseudogene"}
 HEAD, TAIL = EXONS[:4], EXONS[4:]
 # The parts of each kind of molecule, and how many of them the first sample has.
@@ -29,6 +29,7 @@ CASES = {
     "three_truncated": ([("F", [2050, *EXONS[3:6]]), ("G", EXONS[6:])], 3),
     "intergenic": ([("H", HEAD), ("empty", [30_000, 30_400])], 4),
     "receptor": ([("IGHV3-23", [1000, 1300, 2000, 2100]), ("I", [3050, *EXONS[5:]])], 4),
+    "over_a_small_gene": ([("W", EXONS[:2]), ("X", TAIL)], 4),
     "pseudogene": ([("J", HEAD), ("K", TAIL)], 4),
     "paralogues": ([("L", HEAD), ("M", TAIL)], 4),
     "gene_family": ([("KRT8", HEAD), ("KRT18", TAIL)], 4),
@@ -59,6 +60,7 @@ def draw_genes():
             reference.put(contig, start, [next(coding) for _ in range(start, end)])
         reference.add(f"{gene}.1", *place(gene, EXONS))
     reference.add("B.2", "B", [*EXONS[:6], 3500, 3600, *EXONS[6:]])
+    reference.add("MIR1.1", "W", [1100, 1200])
     reference.put("M", 4010, reference.bases("L", [4010, 4190]))
     reference.put("KRT18", 4010, reference.bases("KRT8", [4010, 4035]))
     return reference
@@ -123,12 +125,13 @@ def test_the_real_ones_pass_with_their_breakpoints_and_cells(fusions):
     assert passed.select("left_gene", "right_gene", "molecules")[4:].rows() == [
         ("H", "intergenic", 4),
         ("IGHV3-23", "I", 4),
+        ("W", "X", 4),
     ]
     assert passed["fusion_id"][2] == passed["fusion_id"][3]
     assert passed["fusion_id"][2].startswith("E::F::G.")
 
 
-@pytest.mark.parametrize("reason", list(CASES)[7:])
+@pytest.mark.parametrize("reason", list(CASES)[8:])
 def test_the_others_are_listed_with_their_reason(results, reason):
     ((left, _), (right, _)), count = CASES[reason]
     found = table_of(results / "tumour" / "fusions" / "rejected.tsv").filter(left_gene=left, right_gene=right)
@@ -177,7 +180,7 @@ def test_samples_stand_side_by_side(results):
     table = table_of(results / "combined" / "fusions.tsv")
     rows = table.select("left_gene", "status", "molecules:tumour", "molecules:normal", "cells:normal").rows()
     assert rows[0] == ("A", "pass", 15, 1, 1)
-    assert rows[6:] == [("J", "pseudogene", 4, 0, 0), ("HLA-A", "absent", 0, 0, 0)]
+    assert rows[7:] == [("J", "pseudogene", 4, 0, 0), ("HLA-A", "absent", 0, 0, 0)]
 
 
 def test_proteins(results):

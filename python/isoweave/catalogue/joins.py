@@ -28,13 +28,31 @@ _DWARFED = 0.1  # of the strongest join of either gene: below it, a new splice s
 _LEAST_SHARE = 0.5  # of the joins between two genes, or at a breakpoint, that are this one if it is real
 
 
+def _partner_models(blocks: Ragged, points: np.ndarray, side: str, partners: Partners) -> np.ndarray:
+    """The model of each part. One with no intron may also lie over a small gene, so its breakpoint decides."""
+    exons, genes = exons_of(partners.models), np.append(genes_of(partners.models), -1)
+    nearest = nearest_models(blocks, partners.models, partners.genome)[0]
+    owners = np.repeat(np.arange(len(genes) - 1), exons.lengths() // 2 - 1)
+    sites = pl.DataFrame({"point": introns_of(exons)[:, SIDES.index(side)], "model": owners, "gene": genes[owners]})
+    rows = np.flatnonzero(blocks.lengths() == 2)
+    others = (
+        pl.DataFrame({"row": rows, "point": points[rows], "own": genes[nearest[rows]]})
+        .join(sites.group_by("point", "gene").agg(pl.min("model")), on="point")
+        .filter((pl.col("gene") != pl.col("own")).all().over("row"))
+        .group_by("row")
+        .agg(pl.min("model"))
+    )
+    nearest[others["row"]] = others["model"]
+    return nearest
+
+
 def _describe(chimeras: pl.DataFrame, partners: Partners) -> pl.DataFrame:
     """Each join of each molecule, with its breakpoints, partners and anchors; but none within one gene."""
     models = partners.models
     for side in SIDES:
         blocks = Ragged.from_arrow(chimeras[side].to_arrow())
-        model = nearest_models(blocks, models, partners.genome)[0]
-        facts = {"": blocks.lasts() if side == "left" else blocks.firsts(), "_anchor": lengths_of(blocks)}
+        points = blocks.lasts() if side == "left" else blocks.firsts()
+        model, facts = _partner_models(blocks, points, side, partners), {"": points, "_anchor": lengths_of(blocks)}
         facts |= {"_model": model, "_gene": np.append(genes_of(models), -1)[model]}
         chimeras = chimeras.with_columns(**{side + name: values for name, values in facts.items()})
     genic, apart = pl.min_horizontal("left_gene", "right_gene") >= 0, partners.distances(chimeras) > _SAME_PLACE
