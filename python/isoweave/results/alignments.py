@@ -1,5 +1,6 @@
 """`aligned.bam`, written in pieces that each cover a stretch of the genome."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,25 @@ from isoweave.tables import between, column, files_in, read_table, with_columns,
 
 _RECORDS = 10_000  # turned into text at a time
 _REVERSE = 16  # SAM flag
+_TIES = 29  # bits of a rank that come from the cDNA's number, which has 31. A position has 34.
+
+
+def _ranks(alignments: pa.Table) -> np.ndarray:
+    """Rising along the file. The many records at one gene's poly(A) site differ in it, and so can be in many pieces."""
+    return column(alignments, "forward").astype(np.int64) << _TIES | column(alignments, "cdna") >> 31 - _TIES
+
+
+def cut_ranks(shards: Iterable[pa.Table], pieces: int, end: int) -> list[int]:
+    """The edges of equally full pieces, of positions up to `end`."""
+    some = (own.select(["forward", "cdna"]).take(np.arange(0, len(own), len(own) // 2000 + 1)) for own in shards)
+    sample = np.sort(np.concatenate([_ranks(own) for own in some]))
+    return [0, *sample[np.arange(1, pieces) * len(sample) // pieces].tolist(), end << _TIES]
+
+
+def ranked_between(alignments: pa.Table, low: int, high: int) -> pa.Table:
+    near = between(alignments, "forward", low >> _TIES, (high >> _TIES) + 1)
+    ranks = _ranks(near)
+    return near.take(np.flatnonzero((low <= ranks) & (ranks < high)))
 
 
 def _chosen(alignments: pa.Table, verdicts: pa.Table, places: pa.Table, index: Index, corrected: bool) -> pa.Table:
@@ -84,12 +104,10 @@ def write_bam_piece(
 ) -> None:
     """Write one of so many equally full pieces of a sample's BAM file."""
     reference, shards = Index(index), files_in(alignments)
-    starts = (read_table(shard)["forward"].to_numpy() for shard in shards)
-    sample = np.sort(np.concatenate([own[:: len(own) // 2000 + 1].copy() for own in starts]))
-    low, high = [0, *sample[np.arange(1, pieces) * len(sample) // pieces], reference.contigs.mirror][piece : piece + 2]
+    low, high = cut_ranks(map(read_table, shards), pieces, reference.contigs.mirror)[piece : piece + 2]
     records = pa.concat_tables(
         _chosen(
-            between(read_table(shard), "forward", low, high),
+            ranked_between(read_table(shard), low, high),
             read_table(judged),
             read_table(own),
             reference,
