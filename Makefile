@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/isoweave demo --outdir demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(MAKE) --no-print-directory nf-test
 
 nf-test: $(INSTALLED)
